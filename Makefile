@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
+
+.PHONY: demo test lint pins
+
+demo: $(VENV)/.has-weald  ## train, publish, serve and call a forest
+	$(BIN)/weald demo $(ARGS)
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.has-test $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint proto
+
+pins:  ## bring requirements.txt in line with pyproject.toml; needs uv
+	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-weald: pyproject.toml requirements.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.has-%: pyproject.toml requirements.txt | $(BIN)/python
+	$(INSTALL) --editable '.[$*]'
+	@touch $@

@@ -1,0 +1,67 @@
+"""A whole model: what one file holds. An instance is always valid, so kernels can trust it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from weald.model.arrays import Flags, require
+from weald.model.schema import Label, Schema
+from weald.model.trees import Trees
+
+MAX_FEATURES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from. Nothing here changes an answer."""
+
+    library: str = ""
+    library_version: str = ""
+    estimator: str = ""
+    published: str = ""  # RFC 3339, in UTC
+    details: dict[str, Label] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    trees: Trees
+    origin: Origin = field(default_factory=Origin)
+
+    def __post_init__(self) -> None:
+        features, trees = self.schema.features, self.trees
+        require(len(features) <= MAX_FEATURES, f"there are over {MAX_FEATURES:,} features")
+        require(
+            (trees.feature >= 0) & (trees.feature < len(features)),
+            "a split's feature is out of range",
+        )
+        ignored = np.array([feature.kind == "ignored" for feature in features])
+        require(~ignored[trees.feature], "a split uses an ignored feature")
+        for target in self.schema.targets:
+            for head in target.heads:
+                require(
+                    0 <= head.first <= trees.outputs - head.width,
+                    "a head reads margins that the trees do not give",
+                )
+        self._check_category_sets()
+
+    def _check_category_sets(self) -> None:
+        trees = self.trees
+        on_category = self.is_category[trees.feature]
+        feature, start = trees.feature[on_category], trees.threshold[on_category]
+        set_bytes = np.array([feature.set_bytes for feature in self.schema.features])
+        require(
+            (start >= 0)
+            & (start == np.floor(start))
+            & (start + set_bytes[feature] <= len(trees.category_sets)),
+            "a split's category set is out of range",
+        )
+        # Overlapping sets would let a small file expand to any size at load.
+        distinct = np.unique(start.astype(np.int64) * MAX_FEATURES + feature) % MAX_FEATURES
+        require(set_bytes[distinct].sum() <= len(trees.category_sets), "category sets overlap")
+
+    @cached_property
+    def is_category(self) -> Flags:
+        """One flag a feature."""
+        return np.array([feature.kind == "category" for feature in self.schema.features])
