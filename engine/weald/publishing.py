@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from weald.convert import to_model
+from weald.conversion import to_model
 from weald.forest import Forest
 from weald.registry import Registry
 

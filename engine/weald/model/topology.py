@@ -42,7 +42,9 @@ def trace(tree_start: Indices, children: Indices) -> Topology:
     """Descend all the trees a level at a time, checking every child against preorder."""
     splits, trees = len(children), len(tree_start) - 1
     require(
-        tree_start[0] == 0 and tree_start[-1] == splits and (tree_start[1:] >= tree_start[:-1]).all(),
+        tree_start[0] == 0
+        and tree_start[-1] == splits
+        and (tree_start[1:] >= tree_start[:-1]).all(),
         "tree_start must rise from 0 to the number of splits",
     )
     sizes = np.diff(tree_start)

@@ -71,7 +71,10 @@ class Trees:
         require_array("children", self.children, np.int32, splits, 2)
         require_array("category_sets", self.category_sets, np.uint8, None)
         require_array("leaf_value", self.leaf_value, np.float64, leaves, None)
-        require(self.width > 0, "the leaves hold no values")
+        require(
+            self.width > 0 and self.outputs % self.width == 0,
+            "the leaf width must divide the number of outputs",
+        )
         require_array("leaf_id", self.leaf_id, np.int32, leaves)
         require_array("divisor", self.divisor, np.float64, self.outputs)
         for name, length in (("leaf_cover", leaves), ("gain", splits), ("tree_weight", trees)):

@@ -1,0 +1,1 @@
+"""From a caller's rows to a forest's answers."""

@@ -1,0 +1,92 @@
+"""The one check of rows against a schema, and their encoding for the kernels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from weald.engine.tables import TableReader
+from weald.errors import InputError, RowError
+from weald.kernels import cells
+from weald.model import Feature, Schema
+from weald.model.arrays import Floats
+
+_MATCHES = {"exact": cells.EXACT, "truncate": cells.TRUNCATE, "floor_float32": cells.FLOOR_FLOAT32}
+
+
+@dataclass(slots=True, eq=False)
+class Rows:
+    """Rows that `Forest.encode` has checked. That forest's methods take them without more work.
+
+    `values` is (rows, features): numbers, category codes, and NaN where a value is missing.
+    """
+
+    values: Floats
+    encoder: "Encoder"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Rows":
+        return Rows(np.ascontiguousarray(self.values[which]), self.encoder)
+
+
+class Encoder:
+    def __init__(self, schema: Schema) -> None:
+        self._features = schema.features
+        self._reader = TableReader(schema)
+        rules, vocabulary = [], []
+        for feature in schema.features:
+            rules.append(_rule(feature, len(vocabulary)))
+            if not feature.is_text:
+                vocabulary += sorted(
+                    (float(value), code) for code, value in enumerate(feature.categories)
+                )
+        self._rules = np.array(rules, np.float64)
+        self._vocabulary = np.array(vocabulary, np.float64).reshape(-1, 2).T.copy()
+
+    def table(self, X: object) -> np.ndarray | Rows:
+        """`X` as something that `encode` takes, a slice at a time."""
+        if not isinstance(X, Rows):
+            return self._reader.read(X)
+        if X.encoder is not self:
+            raise InputError("these rows were encoded by another forest")
+        return X
+
+    def encode(self, table: np.ndarray | Rows, part: slice = slice(0, None)) -> Floats:
+        if isinstance(table, Rows):
+            return table.values[part]
+        matrix = np.ascontiguousarray(table[part])
+        values = np.empty(matrix.shape)
+        fault = cells.encode_cells(self._rules, self._vocabulary, matrix, values)
+        if fault >= 0:
+            cell, problem = divmod(fault, cells.PROBLEM_KINDS)
+            row, column = divmod(cell, len(self._features))
+            feature = self._features[column]
+            raise RowError(part.start + row, feature.name, _describe(problem, feature))
+        return values
+
+
+def _rule(feature: Feature, start: int) -> tuple[float, ...]:
+    if feature.kind == "ignored":
+        feature = Feature(feature.name)
+    elif feature.is_text:  # its cells already hold codes, to which ranges do not apply
+        feature = replace(feature, missing_range=None, valid_range=(-np.inf, np.inf))
+    is_category = feature.kind == "category"
+    return (
+        *feature.valid_range,
+        *(feature.missing_range or (np.inf, -np.inf)),
+        feature.allow_missing,
+        feature.allow_unseen or not is_category,
+        _MATCHES[feature.match] if is_category and not feature.is_text else cells.AS_IT_IS,
+        start,
+        len(feature.categories),
+    )
+
+
+def _describe(problem: int, feature: Feature) -> str:
+    if problem == cells.MISSING:
+        return "the value is missing, and this model takes no missing values here; fill it in"
+    if problem == cells.UNSEEN:
+        return "this model takes only the categories that it was trained on; send one of those"
+    low, high = feature.valid_range
+    return f"the value is infinite or too large; send a number from {low:.7g} to {high:.7g}"

@@ -1,0 +1,230 @@
+"""Derives the kernels' arrays from a model. None of this is stored, so it can change freely."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from weald.errors import LimitError
+from weald.kernels.rank import Ranking
+from weald.kernels.sweep import CROWN, MASK, Crowns, Questions
+from weald.kernels.traverse import Leaves
+from weald.kernels.walk import Nodes
+from weald.model import Model, Trees
+from weald.model.arrays import Flags, Floats, Indices, Integers
+
+
+@dataclass(frozen=True)
+class Layout:
+    ranking: Ranking
+    nodes: Nodes
+    leaves: Leaves
+    questions: Questions
+    crowns: Crowns
+    crown_steps: float  # how many of the crowns' splits a typical row passes
+    steps: float  # and how many in all
+
+
+@dataclass(frozen=True)
+class _Tests:
+    """What each split asks, in terms of ranks."""
+
+    ranking: Ranking
+    used: Integers  # (splits,) the feature's place in the ranking
+    test: Integers  # (splits,) which of the feature's thresholds, or of its `sets`
+    sets: list[Flags]  # for each categorical feature, (sets, ranks): the ranks that go right
+
+
+def lay_out(model: Model) -> Layout:
+    trees = model.trees
+    tests = _distinct_tests(model)
+    traffic = _traffic(trees)
+    crown = _crown_splits(trees, traffic)
+    nodes, child_position = _nodes(trees, tests, traffic)
+    questions, question = _questions(trees, tests, crown)
+    order = np.argsort(trees.tree_output, kind="stable")
+    output_start = _starts(
+        np.bincount(trees.tree_output // trees.width, minlength=trees.outputs // trees.width)
+    )
+    leaves = Leaves(trees.leaf_value, trees.topology.leaf_start, _int32(order), output_start)
+    crowns = _crowns(trees, crown, question, child_position)
+    return Layout(
+        tests.ranking, nodes, leaves, questions, crowns, traffic[crown].sum(), traffic.sum()
+    )
+
+
+def _distinct_tests(model: Model) -> _Tests:
+    trees = model.trees
+    counts = np.bincount(trees.feature, minlength=len(model.is_category))
+    numeric = np.flatnonzero((counts > 0) & ~model.is_category)
+    features = np.concatenate([numeric, np.flatnonzero((counts > 0) & model.is_category)])
+    by_feature, start = np.argsort(trees.feature, kind="stable"), _starts(counts)
+
+    used, test = np.empty((2, trees.splits), np.int64)
+    thresholds: list[Floats] = []
+    sets: list[Flags] = []
+    for place, index in enumerate(features):
+        splits = by_feature[start[index] : start[index + 1]]
+        used[splits] = place
+        if place < len(numeric):
+            distinct, test[splits] = np.unique(trees.threshold[splits], return_inverse=True)
+            thresholds.append(np.append(distinct, np.inf))
+            continue
+        feature = model.schema.features[index]
+        keys = 2 * trees.threshold[splits].astype(np.int64) + trees.missing_right[splits]
+        distinct, test[splits] = np.unique(keys, return_inverse=True)
+        packed = trees.category_sets[distinct[:, None] // 2 + np.arange(feature.set_bytes)]
+        bits = np.unpackbits(packed, axis=1, count=len(feature.categories) + 1, bitorder="little")
+        sets.append(np.column_stack([bits.view(np.bool_), distinct % 2 == 1]))
+        thresholds.append(np.zeros(sets[-1].shape[1]))
+
+    ranking = Ranking(
+        feature=_int32(features),
+        start=_starts([len(values) for values in thresholds]),
+        thresholds=np.concatenate([np.empty(0), *thresholds]),
+        numeric=len(numeric),
+        columns=1 + 2 * len(features),
+    )
+    return _Tests(ranking, used, test, sets)
+
+
+def _traffic(trees: Trees) -> Floats:
+    """The share of its tree's rows that pass each split. It guides speed only."""
+    topology = trees.topology
+    known = trees.leaf_cover is not None and trees.leaf_cover.all()
+    weight = trees.leaf_cover if known and trees.leaf_cover is not None else np.ones(trees.leaves)
+    cover = topology.subtree_sums(weight / weight.max() + 1e-300)
+    return cover / cover[topology.root[topology.tree]]
+
+
+def _crown_splits(trees: Trees, traffic: Floats) -> Integers:
+    """The splits that are swept, by tree and then by depth."""
+    in_crown = np.ones(trees.splits, np.bool_)
+    for tree in np.flatnonzero(np.diff(trees.tree_start) > CROWN):
+        start, end = trees.tree_start[tree : tree + 2]
+        # No split has more traffic than its parent, and the stable sort keeps the parent first.
+        in_crown[start + np.argsort(-traffic[start:end], kind="stable")[CROWN:]] = False
+    crown = np.flatnonzero(in_crown)
+    return crown[np.lexsort((trees.topology.depth[crown], trees.topology.tree[crown]))]
+
+
+def _nodes(trees: Trees, tests: _Tests, traffic: Floats) -> tuple[Nodes, Integers]:
+    """The walk's words, and the position of each split's left child among them."""
+    topology, ranking = trees.topology, tests.ranking
+    on_number = tests.used < ranking.numeric
+    cell = 1 + 2 * tests.used + (trees.missing_right & on_number)
+    set_size = np.array([0] * ranking.numeric + [sets.shape[1] for sets in tests.sets], np.int64)
+    first_bit = np.cumsum([0] * (ranking.numeric + 1) + [sets.size for sets in tests.sets])
+    operand = np.where(
+        on_number, tests.test, first_bit[tests.used] + tests.test * set_size[tests.used]
+    )
+
+    # Each tree begins with a pair that holds its root; then comes a pair for each split's children.
+    child_position = 2 * (np.arange(trees.splits) + topology.tree + 1)
+    root = 2 * topology.leaf_start[:-1].astype(np.int64)
+    position = np.empty(trees.splits + trees.leaves, np.int64)  # ~leaf indexes it from the end
+    position[topology.root] = root
+    position[trees.children] = child_position[:, None] + np.arange(2)
+    split_position, leaf_position = position[: trees.splits], position[trees.splits :][::-1]
+    distance = child_position - split_position
+
+    cell_bits = ranking.columns.bit_length()
+    operand_shift = cell_bits + int(distance.max(initial=0)).bit_length()
+    largest = max(int(first_bit[-1]), trees.leaves)
+    if operand_shift + largest.bit_length() > 63 or trees.leaves >= 2**30:
+        raise LimitError("the forest is too large: a node of it does not fit in 64 bits")
+    words = np.zeros(2 * trees.leaves, np.int64)
+    words[split_position] = operand << operand_shift | distance << cell_bits | cell
+    words[leaf_position] = np.arange(trees.leaves) << operand_shift
+
+    bits = np.concatenate([np.empty(0, np.bool_), *(sets.ravel() for sets in tests.sets)])
+    nodes = Nodes(
+        words=words,
+        root=_int32(root),
+        category_bits=np.packbits(bits, bitorder="little"),
+        cell_bits=cell_bits,
+        operand_shift=operand_shift,
+        first_category_cell=1 + 2 * ranking.numeric,
+        usual_depth=int(np.ceil(traffic.sum() / trees.count - 1e-9)),
+    )
+    return nodes, child_position
+
+
+def _questions(trees: Trees, tests: _Tests, crown: Integers) -> tuple[Questions, Integers]:
+    """The crowns' distinct questions, and which mask answers each split of `crown`."""
+    ranking = tests.ranking
+    used, test = tests.used[crown], tests.test[crown]
+    on_number = used < ranking.numeric
+    question = np.empty(len(crown), np.int64)
+    mark = np.zeros(len(ranking.thresholds), np.int64)
+
+    first_mask = 1 + ranking.numeric
+    keys = 2 * (ranking.start[used] + test) + trees.missing_right[crown]
+    distinct, inverse = np.unique(keys[on_number], return_inverse=True)
+    question[on_number] = first_mask + inverse
+    numeric_start = np.searchsorted(distinct // 2, ranking.start[: ranking.numeric + 1])
+    entries = np.arange(ranking.start[ranking.numeric])
+    passed = np.searchsorted(distinct // 2, entries)
+    own_start = np.repeat(numeric_start[:-1], np.diff(ranking.start[: ranking.numeric + 1]))
+    mark[entries] = np.where(passed > own_start, first_mask + passed - 1, 0)
+
+    next_mask = first_mask + len(distinct)
+    members, sizes, inverted = [np.empty(0, np.int64)], [np.empty(0, np.int64)], []
+    for place, sets in enumerate(tests.sets, ranking.numeric):
+        asked, inverse = np.unique(test[used == place], return_inverse=True)
+        question[used == place] = sum(map(len, sizes)) + inverse
+        invert = sets[asked].mean(axis=1) > 0.5
+        smaller_side = sets[asked] ^ invert[:, None]
+        needed = np.flatnonzero(smaller_side.any(axis=0))
+        mark[ranking.start[place] + needed] = next_mask + np.arange(len(needed))
+        next_mask += len(needed)
+        members.append(mark[ranking.start[place] + np.nonzero(smaller_side)[1]])
+        sizes.append(smaller_side.sum(axis=1))
+        inverted.append(invert)
+    question[~on_number] += next_mask
+
+    flag = np.concatenate([np.zeros(next_mask, np.bool_), *inverted])
+    flag[first_mask : first_mask + len(distinct)] = distinct % 2
+    questions = Questions(
+        mark=_int32(mark),
+        numeric_start=_int32(first_mask + numeric_start),
+        flag=flag,
+        member_start=_starts(np.concatenate(sizes)),
+        members=_int32(np.concatenate(members)),
+    )
+    return questions, question
+
+
+def _crowns(trees: Trees, crown: Integers, question: Integers, child_position: Integers) -> Crowns:
+    topology = trees.topology
+    if question.max(initial=0) * MASK >= 2**31:
+        raise LimitError("the forest is too large: it asks over 67 million distinct questions")
+    tree = topology.tree[crown]
+    # A boundary is named by the leaf on its right, and numbered from its tree's left edge.
+    edges = np.union1d(topology.leaf_start, topology.middle_leaf[crown])
+    left_edge = np.searchsorted(edges, topology.leaf_start)
+    leaves = np.column_stack(
+        [side[crown] for side in (topology.first_leaf, topology.middle_leaf, topology.end_leaf)]
+    )
+    boundaries = np.searchsorted(edges, leaves) - left_edge[tree, None]
+
+    exit_start = _starts(np.where(np.diff(trees.tree_start) > CROWN, CROWN + 1, 0))
+    children = trees.children[crown]
+    is_exit = ~np.isin(children, crown) & (np.diff(exit_start) > 0)[tree, None]
+    target = np.where(children < 0, ~children, ~(child_position[crown, None] + np.arange(2)))
+    exits = np.empty(exit_start[-1], np.int32)
+    exits[(exit_start[tree, None] + boundaries[:, :2])[is_exit]] = target[is_exit]
+    return Crowns(
+        start=_starts(np.bincount(tree, minlength=trees.count)),
+        question=_int32(question * MASK),
+        boundaries=(boundaries * MASK).astype(np.uint16),
+        exit_start=exit_start,
+        exits=exits,
+    )
+
+
+def _starts(sizes: np.ndarray | list[int]) -> Indices:
+    return _int32(np.concatenate([[0], np.cumsum(sizes)]))
+
+
+def _int32(values: np.ndarray) -> Indices:
+    return values.astype(np.int32)

@@ -1,0 +1,70 @@
+"""Splits large batches into slices, and the slices among threads."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from weald.errors import DeadlineError, InputError
+
+Result = TypeVar("Result")
+
+# In CPU cycles: threads do not repay their start on less than a millisecond or two, and a slice
+# should end soon enough for a deadline to be noticed.
+_THREADED_COST = 4_000_000
+_SLICE_COST = 100_000_000
+_SLICE_ROWS = 8192
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+
+
+@cache
+def thread_count() -> int:
+    """WEALD_THREADS, or the CPUs that the affinity mask and the container's quota allow."""
+    if setting := os.environ.get("WEALD_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"WEALD_THREADS must be a whole number from 1 up, not {setting!r}")
+        return int(setting)
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Abandon long work in this block, with DeadlineError, once `seconds` have passed."""
+    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
+    try:
+        yield
+    finally:
+        _deadline.reset(token)
+
+
+def map_slices(
+    work: Callable[[slice], Result], rows: int, row_cost: float, multiple: int = 1
+) -> list[Result]:
+    """Call `work` on consecutive slices of `rows`, of a `multiple` of rows each where possible."""
+    if rows * row_cost < _THREADED_COST and rows <= _SLICE_ROWS:
+        return [work(slice(0, rows))]
+
+    threads = thread_count()
+    most = max(1, min(_SLICE_ROWS, int(_SLICE_COST / row_cost)))
+    slices = -(-rows // (most * threads)) * threads
+    size = -(-rows // (slices * multiple)) * multiple
+    parts = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
+    deadline = _deadline.get()
+
+    def work_in_time(part: slice) -> Result:
+        if time.monotonic() > deadline:
+            raise DeadlineError("the deadline passed; send fewer rows or allow more time")
+        return work(part)
+
+    if threads == 1 or len(parts) == 1:
+        return [work_in_time(part) for part in parts]
+    # A pool for each call leaves no threads behind to break a later fork.
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work_in_time, parts))

@@ -1,0 +1,126 @@
+"""`Forest`: a model that is ready to answer."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from weald.analysis import importance, similarity
+from weald.engine import outcomes
+from weald.engine.encoder import Encoder, Rows
+from weald.engine.threads import map_slices
+from weald.engine.traversal import Traversal
+from weald.errors import InputError, NotApplicableError
+from weald.kernels.sweep import BLOCK
+from weald.model import Model, Schema
+from weald.model.arrays import Floats, Indices
+
+
+class Forest:
+    """Safe to share between threads.
+
+    `X` is an array, a data frame (pandas, Polars, Arrow), a dict of columns or a list of records.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.schema: Schema = model.schema
+        self._encoder = Encoder(model.schema)
+        self._labels = [np.array(target.classes) for target in model.schema.targets]
+
+    def __reduce__(self) -> tuple[type["Forest"], tuple[Model]]:
+        return Forest, (self.model,)
+
+    def __repr__(self) -> str:
+        trees, features = self.model.trees.count, len(self.schema.features)
+        return f"<Forest for {self.schema.task}: {trees} trees, {features} features>"
+
+    @cached_property
+    def _traversal(self) -> Traversal:
+        return Traversal(self.model)
+
+    def warm(self) -> None:
+        """Do now what the first calls would: lay the trees out, and compile or load the kernels."""
+        self._traversal.warm()
+        for dtype in (np.float32, np.float64):
+            for writeable in (True, False):
+                nothing = np.empty((0, len(self.schema.features)), dtype)
+                nothing.flags.writeable = writeable
+                rows = Rows(self._encoder.encode(nothing), self._encoder)
+        outcomes.scores(self.schema.targets[0], self.margin(rows))
+        self.similarity(rows)
+
+    def encode(self, X: Any) -> Rows:
+        """Check `X` against the schema once, for several calls that need the same rows."""
+        return Rows(self._encoder.encode(self._encoder.table(X)), self._encoder)
+
+    def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+        """Labels or values: (rows,), or (rows, targets) if there are several."""
+        margins = self.margin(X, base_margin=base_margin)
+        columns = [
+            labels[outcomes.choices(target, margins)]
+            if target.classes
+            else outcomes.scores(target, margins)[:, 0]
+            for target, labels in zip(self.schema.targets, self._labels, strict=True)
+        ]
+        return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
+        """(rows, classes), or a list of those if there are several targets."""
+        if self.schema.task != "classification":
+            raise NotApplicableError(
+                f"this is a model for {self.schema.task}, with no class probabilities; use predict"
+            )
+        margins = self.margin(X, base_margin=base_margin)
+        each = [outcomes.scores(target, margins) for target in self.schema.targets]
+        return each[0] if len(each) == 1 else each
+
+    def margin(self, X: Any, *, base_margin: Any = None) -> Floats:
+        """(rows, outputs), before the link. `base_margin` replaces the model's starting value."""
+        table = self._encoder.table(X)
+        if base_margin is None:
+            return self._map(table, lambda rows, _: self._traversal.margins(rows))
+        base = self._checked_base(base_margin, len(table))
+        return self._map(table, lambda rows, part: self._traversal.margins(rows, base[part]))
+
+    def leaves(self, X: Any) -> Indices:
+        """(rows, trees): the leaf that each row reaches, numbered as the training library does."""
+        return self.model.trees.leaf_id[self.leaf_indices(X)]
+
+    def leaf_indices(self, X: Any) -> Indices:
+        """(rows, trees): as `leaves`, but each is an index into the model's leaf arrays."""
+        return self._map(self._encoder.table(X), lambda rows, _: self._traversal.leaves(rows))
+
+    def importance(self, kind: str = "gain") -> dict[str, float]:
+        """Each feature's "gain", "split_count" or "cover"."""
+        values = importance.structural(self.model, kind)
+        return dict(zip(self.schema.names, values.tolist(), strict=True))
+
+    def similarity(self, A: Any, B: Any = None) -> Floats:
+        """(len(A), len(B)): the share of trees in which two rows share a leaf. B defaults to A."""
+        leaves = self.leaf_indices(A)
+        return similarity.pairwise(leaves, leaves if B is None else self.leaf_indices(B))
+
+    def _map(
+        self, table: np.ndarray | Rows, work: Callable[[Floats, slice], np.ndarray]
+    ) -> np.ndarray:
+        parts = map_slices(
+            lambda part: work(self._encoder.encode(table, part), part),
+            len(table),
+            self._traversal.row_cost,
+            BLOCK,
+        )
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _checked_base(self, base_margin: Any, rows: int) -> Floats:
+        outputs = self.model.trees.outputs
+        problem = f"base_margin must be finite numbers of shape ({rows}, {outputs})"
+        try:
+            base = np.asarray(base_margin, np.float64)
+        except (TypeError, ValueError):
+            raise InputError(problem) from None
+        base = base[:, None] if base.ndim == 1 else base
+        if base.shape != (rows, outputs) or not np.isfinite(base).all():
+            raise InputError(problem)
+        return base

@@ -1,0 +1,34 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """An entry point from Python: compiled once a machine, and run without the GIL."""
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel. It cannot allocate, and so pays for no reference counting."""
+    compile_part = njit(
+        forceinline=True,
+        error_model="numpy",
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+    return cast(Function, compile_part(function))
+
+
+def bind(function: Function, *example: Any) -> Function:
+    """The kernel compiled for exactly these argument types, to be called with no type check.
+
+    Typing a tuple of arrays takes longer than scoring a row, so hot paths do it once.
+    """
+    dispatcher: Any = function
+    return cast(Function, dispatcher.compile(tuple(map(dispatcher.typeof_pyval, example))))

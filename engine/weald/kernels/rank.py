@@ -1,0 +1,88 @@
+"""Ranks: a number becomes the count of the forest's thresholds below it, which is exact."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.kernels.jit import inline
+from weald.kernels.simd import Pointer, choose, pointer
+from weald.model.arrays import Floats, Indices
+
+HIGHEST_RANK = np.iinfo(np.int32).max
+
+
+class Ranking(NamedTuple):
+    """The features that splits use, numeric ones first.
+
+    A row's ranks fill `columns` cells. Cell 0 is always 0. Used feature u has cells 2u + 1 and
+    2u + 2, which differ only for a missing value: it ranks lowest in one and highest in the other,
+    so a split picks its cell and needs no test for it. A category's rank is its code, and the
+    missing category comes after the unseen one.
+    """
+
+    feature: Indices  # (used,)
+    start: Indices  # (used + 1,) each feature has one entry for each rank that it can take
+    thresholds: Floats  # ascending for each feature, then +inf; unused for categories
+    numeric: int
+    columns: int
+
+
+@inline
+def count_below(thresholds: Pointer, ranks: int, value: float) -> int:
+    found = 0
+    while ranks > 1:
+        half = ranks >> 1
+        found = choose(thresholds[found + half - 1] < value, found + half, found)
+        ranks -= half
+    return found
+
+
+@inline
+def rank_feature(ranking: Ranking, used: int, values: Pointer, rows: int, out: Pointer) -> None:
+    """Rank one feature of many rows, four at once so that their searches overlap.
+
+    `values` and `out` are padded to a multiple of four.
+    """
+    ranks = np.int64(ranking.start[used + 1] - ranking.start[used])
+    if used >= ranking.numeric:
+        for row in range(rows):
+            out[row] = _category_rank(values[row], ranks)
+        return
+    thresholds = pointer(ranking.thresholds, ranking.start[used])
+    for row in range(0, rows, 4):
+        x0, x1, x2, x3 = values[row], values[row + 1], values[row + 2], values[row + 3]
+        r0 = r1 = r2 = r3 = np.int64(0)
+        span = ranks
+        while span > 1:
+            half = span >> 1
+            middle = pointer(thresholds, half - 1)
+            r0 = choose(middle[r0] < x0, r0 + half, r0)
+            r1 = choose(middle[r1] < x1, r1 + half, r1)
+            r2 = choose(middle[r2] < x2, r2 + half, r2)
+            r3 = choose(middle[r3] < x3, r3 + half, r3)
+            span -= half
+        out[row], out[row + 1], out[row + 2], out[row + 3] = r0, r1, r2, r3
+
+
+@inline
+def rank_row(ranking: Ranking, row: Pointer, cells: Pointer) -> None:
+    cells[0] = 0
+    for used in range(len(ranking.feature)):
+        value = row[ranking.feature[used]]
+        ranks = np.int64(ranking.start[used + 1] - ranking.start[used])
+        if used < ranking.numeric:
+            rank = count_below(pointer(ranking.thresholds, ranking.start[used]), ranks, value)
+        else:
+            rank = _category_rank(value, ranks)
+        set_cells(cells, used, rank, value)
+
+
+@inline
+def set_cells(cells: Pointer, used: int, rank: int, value: float) -> None:
+    cells[2 * used + 1] = rank
+    cells[2 * used + 2] = choose(value != value, np.int64(HIGHEST_RANK), np.int64(rank))
+
+
+@inline
+def _category_rank(code: float, ranks: int) -> int:
+    return int(choose(code != code, np.float64(ranks - 1), code))

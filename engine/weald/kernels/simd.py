@@ -1,0 +1,149 @@
+"""Raw pointers and vectors for numba. LLVM picks the instructions that the CPU has."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Pointer: TypeAlias = Any
+Vector: TypeAlias = Any
+VECTOR_BYTES = 32
+
+_INT32 = ir.IntType(32)
+# numba's own decorators carry no types.
+_intrinsic: Callable[[Any], Any] = intrinsic
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any, lanes: int) -> None:
+        self.element, self.lanes = element, lanes
+        super().__init__(name=f"Vector({element}, {lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: _VectorType) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(_VectorType)(_VectorModel)
+
+
+def _vector_of(element: Any) -> _VectorType:
+    return _VectorType(element, VECTOR_BYTES * 8 // element.bitwidth)
+
+
+def _splat(builder: Any, vector_type: Any, value: Any) -> Any:
+    first = builder.insert_element(vector_type(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector_type.count)(None))
+
+
+@_intrinsic
+def pointer(_: Any, source: Any, offset: Any) -> Any:
+    """The address of element `offset` of a contiguous array, or of another pointer.
+
+    Indexing it skips the test for a negative index that arrays make.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = args[0]
+        if isinstance(source, types.Array):
+            start = context.make_array(source)(context, builder, start).data
+        return builder.gep(start, [context.cast(builder, args[1], offset, types.intp)])
+
+    return types.CPointer(source.dtype)(source, offset), generate
+
+
+@_intrinsic
+def keep_alive(_: Any, arrays: Any) -> Any:
+    """numba frees an array after its last use, so call this after the last use of its pointers."""
+    return types.void(arrays), lambda *_: None
+
+
+@_intrinsic
+def load(_: Any, address: Any, offset: Any) -> Any:
+    """The vector that begins at `address[offset]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector_type = context.get_value_type(signature.return_type)
+        at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
+        return builder.load(builder.bitcast(at, vector_type.as_pointer()), align=1)
+
+    return _vector_of(address.dtype)(address, offset), generate
+
+
+@_intrinsic
+def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
+        builder.store(args[2], builder.bitcast(at, args[2].type.as_pointer()), align=1)
+
+    return types.void(address, offset, vector), generate
+
+
+@_intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _splat(builder, context.get_value_type(signature.return_type), args[0])
+
+    return _vector_of(value)(value), generate
+
+
+@_intrinsic
+def prefetch(_: Any, address: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, keep_near, as_data = _INT32(0), _INT32(3), _INT32(1)
+        at = builder.bitcast(at, cgutils.voidptr_t)
+        builder.call(function, [at, for_reading, keep_near, as_data])
+
+    return types.void(address, offset), generate
+
+
+@_intrinsic
+def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """A conditional that stays one: LLVM would make a branch of it, and the CPU mispredict."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return if_true(types.boolean, if_true, if_true), generate
+
+
+def _define_operator(python_operators: tuple[Any, ...], instruction: str) -> None:
+    """Give vectors an operator, lane by lane. A scalar on the right stands in every lane."""
+
+    def resolve(_: Any) -> Any:
+        return lambda left, right: left if isinstance(left, _VectorType) else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        (left, right), operand = signature.args, args[1]
+        if right != left:
+            scalar = context.cast(builder, operand, right, left.element)
+            operand = _splat(builder, args[0].type, scalar)
+        return getattr(builder, instruction)(args[0], operand)
+
+    for python_operator in python_operators:
+        type_callable(python_operator)(resolve)
+        for right in (_VectorType, types.Number):
+            lower_builtin(python_operator, _VectorType, right)(generate)
+
+
+_define_operator((operator.and_, operator.iand), "and_")
+_define_operator((operator.or_, operator.ior), "or_")
+_define_operator((operator.xor, operator.ixor), "xor")
+_define_operator((operator.lshift,), "shl")
+_define_operator((operator.rshift,), "lshr")
+_define_operator((operator.add, operator.iadd), "fadd")
+_define_operator((operator.sub, operator.isub), "fsub")
+_define_operator((operator.mul, operator.imul), "fmul")
