@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from weald.model.arrays import Flags, require
+from weald.model.reference import Reference
 from weald.model.schema import Label, Schema
 from weald.model.trees import Trees
 
@@ -28,6 +29,7 @@ class Model:
     schema: Schema
     trees: Trees
     origin: Origin = field(default_factory=Origin)
+    reference: Reference | None = None
 
     def __post_init__(self) -> None:
         features, trees = self.schema.features, self.trees
@@ -45,6 +47,8 @@ class Model:
                     "a head reads margins that the trees do not give",
                 )
         self._check_category_sets()
+        if self.reference:
+            self.reference.check(self.schema, trees)
 
     def _check_category_sets(self) -> None:
         trees = self.trees
@@ -60,6 +64,11 @@ class Model:
         # Overlapping sets would let a small file expand to any size at load.
         distinct = np.unique(start.astype(np.int64) * MAX_FEATURES + feature) % MAX_FEATURES
         require(set_bytes[distinct].sum() <= len(trees.category_sets), "category sets overlap")
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether the model describes single reference rows, and so is as sensitive as they are."""
+        return self.reference is not None and self.reference.holds_records
 
     @cached_property
     def is_category(self) -> Flags:
