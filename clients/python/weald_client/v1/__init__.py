@@ -1,0 +1,1 @@
+"""Stubs for weald.v1, generated from proto/ by `make stubs`."""
