@@ -1,40 +1,17 @@
-"""One reader for each training library."""
-
-import numpy as np
-
-from weald.conversion.nodes import FINITE_FLOAT32, NodeTree, flatten, through_float32
-from weald.model import Feature, Head, Model, Origin, Schema, Target
+from pathlib import Path
+import json
+from weald.conversion import scikit, xgboost, lightgbm, ubjson
 
 
-def to_model(model) -> Model:
-    classes = tuple(getattr(model, "classes_", np.empty(0)).tolist())
-    width = len(classes) or 1
-    trees = [
-        NodeTree(
-            t.children_left,
-            t.children_right,
-            t.feature,
-            through_float32(t.threshold),
-            t.missing_go_to_left == 0,
-            t.value[:, 0],
-            t.weighted_n_node_samples,
-            t.impurity,
-        )
-        for t in (e.tree_ for e in model.estimators_)
-    ]
-    names = getattr(model, "feature_names_in_", [f"x{i}" for i in range(model.n_features_in_)])
-    schema = Schema(
-        "classification" if classes else "regression",
-        tuple(Feature(str(n), valid_range=FINITE_FLOAT32) for n in names),
-        (Target((Head(0, width),), classes),),
-    )
-    return Model(
-        schema,
-        flatten(
-            trees,
-            base=np.zeros(width),
-            divisor=np.full(width, float(len(trees))),
-            ensemble="bagged",
-        ),
-        Origin("scikit-learn"),
-    )
+def to_model(model, link=None):
+    library = type(model).__module__.split(".")[0]
+    if isinstance(model, str | Path):
+        content = Path(model).read_bytes()
+        if content.startswith(b"tree"):
+            return lightgbm.from_text(content.decode(), link).model
+        return xgboost.from_document(
+            (ubjson if content.startswith(b"{L") else json).loads(content), link
+        ).model
+    if library == "sklearn":
+        return scikit.READERS[type(model).__name__](model).model
+    return {"xgboost": xgboost, "lightgbm": lightgbm}[library].from_object(model, link).model

@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.errors import ConversionError
 from weald.model import Trees
-from weald.model.arrays import Flags, Floats
+from weald.model.arrays import Flags
 from weald.model.topology import MAX_DEPTH
 
 
@@ -122,23 +122,3 @@ def _preorder(children: np.ndarray, is_split: Flags, roots: np.ndarray) -> tuple
     splits[first_split[reached & is_split]] = np.flatnonzero(reached & is_split)
     leaves[first_leaf[reached & ~is_split]] = np.flatnonzero(reached & ~is_split)
     return splits, leaves, tree_start
-
-
-def through_float32(threshold: np.ndarray) -> Floats:
-    """The t for which x <= t exactly when float32(x) <= threshold, for every float64 x."""
-    threshold = np.asarray(threshold, np.float64)
-    with np.errstate(over="ignore"):
-        below = threshold.astype(np.float32)
-        below = np.where(below > threshold, np.nextafter(below, np.float32(-np.inf)), below)
-        above = np.nextafter(below, np.float32(np.inf))
-        # Rounding overflows as if infinity were the next power of two.
-        ends = np.clip(np.array([below, above], np.float64), -(2.0**128), 2.0**128)
-        halfway = (ends[0] + ends[1]) / 2
-        rounds_down = halfway.astype(np.float32) == below
-    return np.where(
-        threshold == np.inf, np.inf, np.where(rounds_down, halfway, np.nextafter(halfway, -np.inf))
-    )
-
-
-_FLOAT32_LIMIT = float(through_float32(np.array(np.finfo(np.float32).max)))
-FINITE_FLOAT32 = (-_FLOAT32_LIMIT, _FLOAT32_LIMIT)  # the numbers that stay finite as float32
