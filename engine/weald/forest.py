@@ -1,12 +1,15 @@
 """`Forest`: a model that is ready to answer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from weald.analysis import importance, similarity
+from weald.analysis import importance, outliers, reference, similarity
+from weald.analysis.drift import MIN_ROWS, DriftReport, Watcher
+from weald.analysis.neighbors import Neighbors, NeighborSearch
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
 from weald.engine.threads import map_slices
@@ -50,6 +53,13 @@ class Forest:
                 rows = Rows(self._encoder.encode(nothing), self._encoder)
         outcomes.scores(self.schema.targets[0], self.margin(rows))
         self.similarity(rows)
+        if kept := self.model.reference:
+            if kept.profile:
+                self.drift(rows)
+            if kept.density:
+                self.outlier_score(rows)
+            if kept.records:
+                self.neighbors(rows, 1)
 
     def encode(self, X: Any) -> Rows:
         """Check `X` against the schema once, for several calls that need the same rows."""
@@ -100,7 +110,65 @@ class Forest:
     def similarity(self, A: Any, B: Any = None) -> Floats:
         """(len(A), len(B)): the share of trees in which two rows share a leaf. B defaults to A."""
         leaves = self.leaf_indices(A)
-        return similarity.pairwise(leaves, leaves if B is None else self.leaf_indices(B))
+        others = leaves if B is None else self.leaf_indices(B)
+        return similarity.pairwise(self.model, leaves, others)
+
+    def with_reference(
+        self,
+        X: Any,
+        labels: Any = None,
+        *,
+        ids: Any = None,
+        keep_rows: bool = False,
+        held_out: bool = False,
+    ) -> "Forest":
+        """This forest with `X` as its reference rows. The arguments are those of `publish`."""
+        summary = reference.summarize(
+            self.model,
+            self._traversal,
+            self.encode(X),
+            labels=labels,
+            ids=ids,
+            keep_rows=keep_rows,
+            held_out=held_out,
+        )
+        return Forest(replace(self.model, reference=summary))
+
+    def neighbors(self, X: Any, k: int = 10) -> Neighbors:
+        """The `k` most similar reference rows of each row. Needs `publish(keep_rows=True)`."""
+        return self._neighbor_search.find(self.encode(X), k)
+
+    def outlier_score(self, X: Any) -> Floats:
+        """(rows,): from 0 to 1, and higher for a row that is less like the reference rows."""
+        return self._map(self._encoder.table(X), lambda rows, _: self._outlier_scorer(rows))
+
+    def outlier_percentile(self, scores: Any) -> Floats:
+        """For each of `outlier_score`'s scores, the percentage of reference rows below it."""
+        return outliers.percentile(self.model, scores)
+
+    def drift(self, X: Any) -> DriftReport:
+        """Whether the rows, taken as one window, have moved away from the reference."""
+        counts = self.watcher.new_counts()
+        self.watcher.count(self.encode(X), counts, sample=False)
+        return self.watcher.judge(counts)
+
+    @cached_property
+    def watcher(self) -> Watcher:
+        """The two halves of `drift`, for traffic that comes a little at a time."""
+        if not (self.model.reference and (profile := self.model.reference.profile)):
+            raise NotApplicableError(
+                "this model is unmonitored; "
+                f"publish it with reference=X, of {MIN_ROWS} rows or more"
+            )
+        return Watcher(self.model, profile, self._traversal, self._encoder)
+
+    @cached_property
+    def _neighbor_search(self) -> NeighborSearch:
+        return NeighborSearch(self.model, self._traversal)
+
+    @cached_property
+    def _outlier_scorer(self) -> outliers.OutlierScorer:
+        return outliers.OutlierScorer(self.model, self._traversal)
 
     def _map(
         self, table: np.ndarray | Rows, work: Callable[[Floats, slice], np.ndarray]

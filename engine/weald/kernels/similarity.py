@@ -22,3 +22,14 @@ def shared_leaves(a: Indices, b: Indices, out: Floats) -> None:
                 for tree in range(trees):
                     shared = np.int32(shared + (left[tree] == right[tree]))
                 out[i, j] = shared / trees
+
+
+@kernel
+def sum_over_leaves(weight: Floats, leaves: Indices, out: Floats) -> None:
+    """out[i] = the sum of `weight` over the leaves of row i."""
+    trees, of_leaf = leaves.shape[1], pointer(weight, 0)
+    for row in range(len(leaves)):
+        reached, total = pointer(leaves, row * trees), 0.0
+        for tree in range(trees):
+            total += of_leaf[reached[tree]]
+        out[row] = total

@@ -30,28 +30,42 @@ class Model:
     trees: Trees
     origin: Origin = field(default_factory=Origin)
     reference: Reference | None = None
+    # For a forest that tells real rows from synthetic ones, which of its two classes is "real".
+    real_class: int | None = None
 
     def __post_init__(self) -> None:
-        features, trees = self.schema.features, self.trees
-        require(len(features) <= MAX_FEATURES, f"there are over {MAX_FEATURES:,} features")
+        trees = self.trees
         require(
-            (trees.feature >= 0) & (trees.feature < len(features)),
-            "a split's feature is out of range",
+            len(self.schema.features) <= MAX_FEATURES, f"there are over {MAX_FEATURES:,} features"
         )
-        ignored = np.array([feature.kind == "ignored" for feature in features])
-        require(~ignored[trees.feature], "a split uses an ignored feature")
+        self._check_splits(trees)
         for target in self.schema.targets:
             for head in target.heads:
                 require(
                     0 <= head.first <= trees.outputs - head.width,
                     "a head reads margins that the trees do not give",
                 )
-        self._check_category_sets()
+        if self.real_class is not None:
+            require(
+                self.real_class in (0, 1)
+                and (self.schema.task, trees.ensemble) == ("classification", "bagged")
+                and trees.width == trees.outputs == 2,
+                "an unsupervised forest must be a bagged classifier with two classes",
+            )
         if self.reference:
             self.reference.check(self.schema, trees)
+            if self.reference.profile:
+                self._check_splits(self.reference.profile.joint)
 
-    def _check_category_sets(self) -> None:
-        trees = self.trees
+    def _check_splits(self, trees: Trees) -> None:
+        features = self.schema.features
+        require(
+            (trees.feature >= 0) & (trees.feature < len(features)),
+            "a split's feature is out of range",
+        )
+        ignored = np.array([feature.kind == "ignored" for feature in features])
+        require(~ignored[trees.feature], "a split uses an ignored feature")
+
         on_category = self.is_category[trees.feature]
         feature, start = trees.feature[on_category], trees.threshold[on_category]
         set_bytes = np.array([feature.set_bytes for feature in self.schema.features])
@@ -74,3 +88,12 @@ class Model:
     def is_category(self) -> Flags:
         """One flag a feature."""
         return np.array([feature.kind == "category" for feature in self.schema.features])
+
+    @cached_property
+    def counted_leaves(self) -> Flags:
+        """The leaves in which two rows count as meeting: all, or those that vote "real"."""
+        if self.real_class is None:
+            return np.ones(self.trees.leaves, np.bool_)
+        votes = self.trees.leaf_value
+        real: Flags = votes[:, self.real_class] > votes[:, 1 - self.real_class]
+        return real
