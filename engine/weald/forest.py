@@ -88,11 +88,10 @@ class Forest:
 
     def margin(self, X: Any, *, base_margin: Any = None) -> Floats:
         """(rows, outputs), before the link. `base_margin` replaces the model's starting value."""
-        table = self._encoder.table(X)
-        if base_margin is None:
-            return self._map(table, lambda rows, _: self._traversal.margins(rows))
-        base = self._checked_base(base_margin, len(table))
-        return self._map(table, lambda rows, part: self._traversal.margins(rows, base[part]))
+        margins = self._map(X, self._traversal.margins)
+        if base_margin is not None:
+            margins += self._checked_base(base_margin, len(margins)) - self.model.trees.base
+        return margins
 
     def leaves(self, X: Any) -> Indices:
         """(rows, trees): the leaf that each row reaches, numbered as the training library does."""
@@ -100,7 +99,7 @@ class Forest:
 
     def leaf_indices(self, X: Any) -> Indices:
         """(rows, trees): as `leaves`, but each is an index into the model's leaf arrays."""
-        return self._map(self._encoder.table(X), lambda rows, _: self._traversal.leaves(rows))
+        return self._map(X, self._traversal.leaves)
 
     def importance(self, kind: str = "gain") -> dict[str, float]:
         """Each feature's "gain", "split_count" or "cover"."""
@@ -140,7 +139,7 @@ class Forest:
 
     def outlier_score(self, X: Any) -> Floats:
         """(rows,): from 0 to 1, and higher for a row that is less like the reference rows."""
-        return self._map(self._encoder.table(X), lambda rows, _: self._outlier_scorer(rows))
+        return self._map(X, self._outlier_scorer)
 
     def outlier_percentile(self, scores: Any) -> Floats:
         """For each of `outlier_score`'s scores, the percentage of reference rows below it."""
@@ -170,11 +169,10 @@ class Forest:
     def _outlier_scorer(self) -> outliers.OutlierScorer:
         return outliers.OutlierScorer(self.model, self._traversal)
 
-    def _map(
-        self, table: np.ndarray | Rows, work: Callable[[Floats, slice], np.ndarray]
-    ) -> np.ndarray:
+    def _map(self, X: Any, work: Callable[[Floats], np.ndarray]) -> np.ndarray:
+        table = self._encoder.table(X)
         parts = map_slices(
-            lambda part: work(self._encoder.encode(table, part), part),
+            lambda part: work(self._encoder.encode(table, part)),
             len(table),
             self._traversal.row_cost,
             BLOCK,

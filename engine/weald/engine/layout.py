@@ -8,7 +8,7 @@ from weald.errors import LimitError
 from weald.kernels.rank import Ranking
 from weald.kernels.sweep import CROWN, MASK, Crowns, Questions
 from weald.kernels.traverse import Leaves
-from weald.kernels.walk import Nodes
+from weald.kernels.walk import FIELDS, OPERAND, Nodes
 from weald.model import Model, Trees
 from weald.model.arrays import Flags, Floats, Indices, Integers
 
@@ -39,14 +39,21 @@ def lay_out(model: Model) -> Layout:
     tests = _distinct_tests(model)
     traffic = _traffic(trees)
     crown = _crown_splits(trees, traffic)
-    nodes, child_position = _nodes(trees, tests, traffic)
+    nodes, left_child = _nodes(trees, tests, traffic)
     questions, question = _questions(trees, tests, crown)
     order = np.argsort(trees.tree_output, kind="stable")
     output_start = _starts(
         np.bincount(trees.tree_output // trees.width, minlength=trees.outputs // trees.width)
     )
-    leaves = Leaves(trees.leaf_value, trees.topology.leaf_start, _int32(order), output_start)
-    crowns = _crowns(trees, crown, question, child_position)
+    leaves = Leaves(
+        trees.leaf_value,
+        trees.topology.leaf_start,
+        _int32(order),
+        output_start,
+        trees.divisor,
+        trees.base,
+    )
+    crowns = _crowns(trees, crown, question, left_child)
     return Layout(
         tests.ranking, nodes, leaves, questions, crowns, traffic[crown].sum(), traffic.sum()
     )
@@ -60,14 +67,15 @@ def _distinct_tests(model: Model) -> _Tests:
     by_feature, start = np.argsort(trees.feature, kind="stable"), _starts(counts)
 
     used, test = np.empty((2, trees.splits), np.int64)
-    thresholds: list[Floats] = []
+    entries: list[Floats] = []
+    first_bit = 0
     sets: list[Flags] = []
     for place, index in enumerate(features):
         splits = by_feature[start[index] : start[index + 1]]
         used[splits] = place
         if place < len(numeric):
             distinct, test[splits] = np.unique(trees.threshold[splits], return_inverse=True)
-            thresholds.append(np.append(distinct, np.inf))
+            entries.append(np.append(distinct, np.inf))
             continue
         feature = model.schema.features[index]
         keys = 2 * trees.threshold[splits].astype(np.int64) + trees.missing_right[splits]
@@ -75,14 +83,17 @@ def _distinct_tests(model: Model) -> _Tests:
         packed = trees.category_sets[distinct[:, None] // 2 + np.arange(feature.set_bytes)]
         bits = np.unpackbits(packed, axis=1, count=len(feature.categories) + 1, bitorder="little")
         sets.append(np.column_stack([bits.view(np.bool_), distinct % 2 == 1]))
-        thresholds.append(np.zeros(sets[-1].shape[1]))
+        entries.append(first_bit + len(distinct) * np.arange(sets[-1].shape[1], dtype=np.float64))
+        first_bit += sets[-1].size
+    if max(first_bit, 2 * FIELDS * trees.leaves) >= 2**31:
+        raise LimitError("a forest may have 350 million leaves and 250 MB of category sets")
 
     ranking = Ranking(
         feature=_int32(features),
-        start=_starts([len(values) for values in thresholds]),
-        thresholds=np.concatenate([np.empty(0), *thresholds]),
+        start=_starts([len(values) for values in entries]),
+        entries=np.concatenate([np.empty(0), *entries]),
         numeric=len(numeric),
-        columns=1 + 2 * len(features),
+        cells=1 + 2 * len(features),
     )
     return _Tests(ranking, used, test, sets)
 
@@ -90,8 +101,9 @@ def _distinct_tests(model: Model) -> _Tests:
 def _traffic(trees: Trees) -> Floats:
     """The share of its tree's rows that pass each split. It guides speed only."""
     topology = trees.topology
-    known = trees.leaf_cover is not None and trees.leaf_cover.all()
-    weight = trees.leaf_cover if known and trees.leaf_cover is not None else np.ones(trees.leaves)
+    weight = trees.leaf_cover
+    if weight is None or not weight.any():
+        weight = np.ones(trees.leaves)
     cover = topology.subtree_sums(weight / weight.max() + 1e-300)
     return cover / cover[topology.root[topology.tree]]
 
@@ -108,45 +120,35 @@ def _crown_splits(trees: Trees, traffic: Floats) -> Integers:
 
 
 def _nodes(trees: Trees, tests: _Tests, traffic: Floats) -> tuple[Nodes, Integers]:
-    """The walk's words, and the position of each split's left child among them."""
+    """The walk's nodes, and which of them is each split's left child."""
     topology, ranking = trees.topology, tests.ranking
-    on_number = tests.used < ranking.numeric
-    cell = 1 + 2 * tests.used + (trees.missing_right & on_number)
-    set_size = np.array([0] * ranking.numeric + [sets.shape[1] for sets in tests.sets], np.int64)
-    first_bit = np.cumsum([0] * (ranking.numeric + 1) + [sets.size for sets in tests.sets])
-    operand = np.where(
-        on_number, tests.test, first_bit[tests.used] + tests.test * set_size[tests.used]
+    # Each tree begins with a pair that holds its root; then comes a pair for each split's children.
+    left_child = 2 * (np.arange(trees.splits) + topology.tree + 1)
+    root = 2 * topology.leaf_start[:-1]
+    node = np.empty(trees.splits + trees.leaves, np.int64)  # ~leaf indexes it from the end
+    node[topology.root] = root
+    node[trees.children] = left_child[:, None] + np.arange(2)
+    split_node, leaf_node = node[: trees.splits], node[trees.splits :][::-1]
+
+    cell = 1 + 2 * tests.used + (trees.missing_right & (tests.used < ranking.numeric))
+    splits = np.column_stack([cell, tests.test, left_child - split_node])
+    sizes = np.diff(topology.leaf_start)
+    narrow = max(splits.max(initial=0), sizes.max()) < 2**16
+    fields = np.zeros((2 * trees.leaves, FIELDS), np.uint16 if narrow else np.uint32)
+    fields[split_node] = splits
+    fields[leaf_node, OPERAND] = np.arange(trees.leaves) - np.repeat(
+        topology.leaf_start[:-1], sizes
     )
 
-    # Each tree begins with a pair that holds its root; then comes a pair for each split's children.
-    child_position = 2 * (np.arange(trees.splits) + topology.tree + 1)
-    root = 2 * topology.leaf_start[:-1].astype(np.int64)
-    position = np.empty(trees.splits + trees.leaves, np.int64)  # ~leaf indexes it from the end
-    position[topology.root] = root
-    position[trees.children] = child_position[:, None] + np.arange(2)
-    split_position, leaf_position = position[: trees.splits], position[trees.splits :][::-1]
-    distance = child_position - split_position
-
-    cell_bits = ranking.columns.bit_length()
-    operand_shift = cell_bits + int(distance.max(initial=0)).bit_length()
-    largest = max(int(first_bit[-1]), trees.leaves)
-    if operand_shift + largest.bit_length() > 63 or trees.leaves >= 2**30:
-        raise LimitError("the forest is too large: a node of it does not fit in 64 bits")
-    words = np.zeros(2 * trees.leaves, np.int64)
-    words[split_position] = operand << operand_shift | distance << cell_bits | cell
-    words[leaf_position] = np.arange(trees.leaves) << operand_shift
-
-    bits = np.concatenate([np.empty(0, np.bool_), *(sets.ravel() for sets in tests.sets)])
+    bits = np.concatenate([np.empty(0, np.bool_), *(sets.T.ravel() for sets in tests.sets)])
     nodes = Nodes(
-        words=words,
-        root=_int32(root),
+        fields=fields,
+        root=_int32(FIELDS * root),
         category_bits=np.packbits(bits, bitorder="little"),
-        cell_bits=cell_bits,
-        operand_shift=operand_shift,
-        first_category_cell=1 + 2 * ranking.numeric,
+        first_category_cell=1 + 2 * ranking.numeric if tests.sets else 0,
         usual_depth=int(np.ceil(traffic.sum() / trees.count - 1e-9)),
     )
-    return nodes, child_position
+    return nodes, left_child
 
 
 def _questions(trees: Trees, tests: _Tests, crown: Integers) -> tuple[Questions, Integers]:
@@ -155,7 +157,7 @@ def _questions(trees: Trees, tests: _Tests, crown: Integers) -> tuple[Questions,
     used, test = tests.used[crown], tests.test[crown]
     on_number = used < ranking.numeric
     question = np.empty(len(crown), np.int64)
-    mark = np.zeros(len(ranking.thresholds), np.int64)
+    mark = np.zeros(len(ranking.entries), np.int64)
 
     first_mask = 1 + ranking.numeric
     keys = 2 * (ranking.start[used] + test) + trees.missing_right[crown]
@@ -194,7 +196,7 @@ def _questions(trees: Trees, tests: _Tests, crown: Integers) -> tuple[Questions,
     return questions, question
 
 
-def _crowns(trees: Trees, crown: Integers, question: Integers, child_position: Integers) -> Crowns:
+def _crowns(trees: Trees, crown: Integers, question: Integers, left_child: Integers) -> Crowns:
     topology = trees.topology
     if question.max(initial=0) * MASK >= 2**31:
         raise LimitError("the forest is too large: it asks over 67 million distinct questions")
@@ -210,7 +212,11 @@ def _crowns(trees: Trees, crown: Integers, question: Integers, child_position: I
     exit_start = _starts(np.where(np.diff(trees.tree_start) > CROWN, CROWN + 1, 0))
     children = trees.children[crown]
     is_exit = ~np.isin(children, crown) & (np.diff(exit_start) > 0)[tree, None]
-    target = np.where(children < 0, ~children, ~(child_position[crown, None] + np.arange(2)))
+    target = np.where(
+        children < 0,
+        ~children - topology.leaf_start[tree, None],
+        ~(FIELDS * (left_child[crown, None] + np.arange(2))),
+    )
     exits = np.empty(exit_start[-1], np.int32)
     exits[(exit_start[tree, None] + boundaries[:, :2])[is_exit]] = target[is_exit]
     return Crowns(

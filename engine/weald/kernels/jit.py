@@ -6,6 +6,12 @@ from typing import Any, TypeVar, cast
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_PART = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -15,14 +21,12 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A part of a kernel. It cannot allocate, and so pays for no reference counting."""
-    compile_part = njit(
-        forceinline=True,
-        error_model="numpy",
-        no_cpython_wrapper=True,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
-    return cast(Function, compile_part(function))
+    return cast(Function, njit(forceinline=True, **_PART)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """As `inline`, but left as a call, so that its loops have the registers to themselves."""
+    return cast(Function, njit(**_PART)(function))
 
 
 def bind(function: Function, *example: Any) -> Function:

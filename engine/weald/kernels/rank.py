@@ -14,17 +14,19 @@ HIGHEST_RANK = np.iinfo(np.int32).max
 class Ranking(NamedTuple):
     """The features that splits use, numeric ones first.
 
-    A row's ranks fill `columns` cells. Cell 0 is always 0. Used feature u has cells 2u + 1 and
-    2u + 2, which differ only for a missing value: it ranks lowest in one and highest in the other,
-    so a split picks its cell and needs no test for it. A category's rank is its code, and the
-    missing category comes after the unseen one.
+    A category's rank is its code, and the missing category comes after the unseen one.
+
+    The walk reads a row's ranks from `cells` cells. Cell 0 is always 0. Used feature u has cells
+    2u + 1 and 2u + 2, which differ only for a missing number: it ranks lowest in one and highest in
+    the other, so a split picks its cell and needs no test for it. A category's cell says where the
+    bits that it has in the feature's sets begin.
     """
 
     feature: Indices  # (used,)
     start: Indices  # (used + 1,) each feature has one entry for each rank that it can take
-    thresholds: Floats  # ascending for each feature, then +inf; unused for categories
+    entries: Floats  # ascending thresholds and then +inf, or each category's cell
     numeric: int
-    columns: int
+    cells: int
 
 
 @inline
@@ -48,7 +50,7 @@ def rank_feature(ranking: Ranking, used: int, values: Pointer, rows: int, out: P
         for row in range(rows):
             out[row] = _category_rank(values[row], ranks)
         return
-    thresholds = pointer(ranking.thresholds, ranking.start[used])
+    thresholds = pointer(ranking.entries, ranking.start[used])
     for row in range(0, rows, 4):
         x0, x1, x2, x3 = values[row], values[row + 1], values[row + 2], values[row + 3]
         r0 = r1 = r2 = r3 = np.int64(0)
@@ -66,19 +68,21 @@ def rank_feature(ranking: Ranking, used: int, values: Pointer, rows: int, out: P
 
 @inline
 def rank_row(ranking: Ranking, row: Pointer, cells: Pointer) -> None:
-    cells[0] = 0
     for used in range(len(ranking.feature)):
         value = row[ranking.feature[used]]
         ranks = np.int64(ranking.start[used + 1] - ranking.start[used])
         if used < ranking.numeric:
-            rank = count_below(pointer(ranking.thresholds, ranking.start[used]), ranks, value)
+            rank = count_below(pointer(ranking.entries, ranking.start[used]), ranks, value)
         else:
             rank = _category_rank(value, ranks)
-        set_cells(cells, used, rank, value)
+        set_cells(ranking, used, rank, value, cells)
 
 
 @inline
-def set_cells(cells: Pointer, used: int, rank: int, value: float) -> None:
+def set_cells(ranking: Ranking, used: int, rank: int, value: float, cells: Pointer) -> None:
+    if used >= ranking.numeric:
+        rank = int(pointer(ranking.entries, ranking.start[used])[rank])
+    cells[0] = 0
     cells[2 * used + 1] = rank
     cells[2 * used + 2] = choose(value != value, np.int64(HIGHEST_RANK), np.int64(rank))
 

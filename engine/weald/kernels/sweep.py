@@ -34,7 +34,7 @@ class Questions(NamedTuple):
     """The table of masks for a block, and how to fill it.
 
     Each row first marks one mask for each feature: `mark` has an entry for each rank, as
-    `Ranking.thresholds` does. Mask 0 takes the marks that nothing reads, and mask 1 + u the missing
+    `Ranking.entries` does. Mask 0 takes the marks that nothing reads, and mask 1 + u the missing
     values of numeric feature u. A numeric rank marks the highest question that it answers with
     "right", and a running OR passes that down to the lower ones. A category marks a mask of its
     own, and a question on categories is the OR of its members' masks, or the complement of that.
@@ -52,7 +52,7 @@ class Crowns(NamedTuple):
     question: Indices  # (crown splits,) as an offset in bytes, a tree's shallowest splits first
     boundaries: NDArray[np.uint16]  # (crown splits, 3) first, middle and end, as offsets in bytes
     exit_start: Indices  # (trees + 1,) a tree that is all crown has no exits listed
-    exits: Indices  # a leaf's number, or ~position of a node to walk from
+    exits: Indices  # a leaf's number within its tree, or ~position of a node to walk from
 
 
 @inline

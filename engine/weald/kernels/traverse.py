@@ -8,52 +8,52 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.jit import inline, kernel
+from weald.kernels.jit import inline, kernel, subroutine
 from weald.kernels.rank import Ranking, rank_feature, rank_row, set_cells
 from weald.kernels.simd import Pointer, keep_alive, pointer
 from weald.kernels.sweep import BLOCK, MASK, SCRATCH, Crowns, Questions, answer, mark_rows, sweep
-from weald.kernels.walk import Nodes, walk
+from weald.kernels.walk import FIELDS, STEPS, Nodes, set_cursor, walk
 from weald.model.arrays import Floats, Indices
 
-GROUP = 4  # trees added in one pass over the margins
+GROUP = 4  # trees added in one pass over a block's totals
 
 
 class Leaves(NamedTuple):
+    """What the leaves add up to: margin = sum / divisor + base."""
+
     value: Floats  # (leaves, width)
     start: Indices  # (trees + 1,)
     order: Indices  # (trees,) by output, and then as trained
     output_start: Indices  # (outputs / width + 1,) each output's trees in `order`
+    divisor: Floats
+    base: Floats
 
 
 @kernel
 def walk_rows(
-    ranking: Ranking, nodes: Nodes, leaves: Leaves, rows: Floats, sums: Floats, reached: Indices
+    ranking: Ranking, nodes: Nodes, leaves: Leaves, rows: Floats, margins: Floats, reached: Indices
 ) -> None:
-    """Fill `reached` (rows, trees) with leaf numbers or, if it is empty, `sums` (rows, outputs)."""
+    """Fill `reached` (rows, trees) with leaves or, if it is empty, `margins` (rows, outputs)."""
     trees, width = len(nodes.root), leaves.value.shape[1]
-    scratch = np.empty(ranking.columns + 3 * trees, np.int32)
-    found, position, owner = (
-        pointer(scratch, 0),
-        pointer(scratch, trees),
-        pointer(scratch, 2 * trees),
-    )
-    cells = pointer(scratch, 3 * trees)
-    root, order, value = pointer(nodes.root, 0), pointer(leaves.order, 0), pointer(leaves.value, 0)
+    scratch = np.empty(trees + ranking.cells + 2 * FIELDS * trees, np.int32)
+    found, cells = pointer(scratch, 0), pointer(scratch, trees)
+    cursors = pointer(cells, ranking.cells)
+    root, start = pointer(nodes.root, 0), pointer(leaves.start, 0)
+    order, value = pointer(leaves.order, 0), pointer(leaves.value, 0)
     for row in range(len(rows)):
         rank_row(ranking, pointer(rows, row * rows.shape[1]), cells)
         for tree in range(trees):
-            position[tree], owner[tree] = root[tree], tree
-        if reached.size:
-            found = pointer(reached, row * trees)
-        walk(nodes, cells, 0, position, owner, trees, nodes.usual_depth, found)
-        if reached.size:
-            continue
-        for output in range(len(leaves.output_start) - 1):
+            set_cursor(cursors, tree, root[tree], 0, tree)
+        walk(nodes, cells, cursors, trees, nodes.usual_depth, found)
+        out = pointer(reached, row * trees) if reached.size else found
+        for tree in range(trees):
+            out[tree] = found[tree] + start[tree]
+        for output in range(0 if reached.size else len(leaves.output_start) - 1):
             for column in range(width):
                 total = 0.0
                 for index in range(leaves.output_start[output], leaves.output_start[output + 1]):
                     total += value[found[order[index]] * width + column]
-                sums[row, output * width + column] = total
+                _finish(leaves, output * width + column, total, margins, row)
     keep_alive(scratch)
 
 
@@ -64,45 +64,31 @@ def sweep_rows(
     leaves: Leaves,
     questions: Questions,
     crowns: Crowns,
-    chunk_blocks: int,
     rows: Floats,
-    sums: Floats,
+    margins: Floats,
     reached: Indices,
 ) -> None:
-    """As `walk_rows`. Each tree takes `chunk_blocks` blocks in turn, while it is in the cache."""
+    """As `walk_rows`, a block of rows at a time."""
     trees, width = len(nodes.root), leaves.value.shape[1]
-    blocks = min(chunk_blocks, (len(rows) + BLOCK - 1) // BLOCK)
-    chunk, table_bytes = blocks * BLOCK, len(questions.flag) * MASK
-    columns = ranking.columns if len(crowns.exits) else 0
-
-    masks = np.empty(SCRATCH + chunk + blocks * table_bytes, np.uint8)
-    beyond, exits, tables = (
+    row_cells = ranking.cells if len(crowns.exits) else 0
+    masks = np.empty(SCRATCH + BLOCK + len(questions.flag) * MASK, np.uint8)
+    beyond, taken, table = (
         pointer(masks, 0),
         pointer(masks, SCRATCH),
-        pointer(masks, SCRATCH + chunk),
+        pointer(masks, SCRATCH + BLOCK),
     )
-    numbers = np.empty((GROUP + 2 + columns) * chunk, np.int32)
-    found, cursors = pointer(numbers, 0), pointer(numbers, GROUP * chunk)
-    ranks = pointer(numbers, (GROUP + 2) * chunk)
-    floats = np.zeros(BLOCK + chunk * width)
+    numbers = np.empty((GROUP + 2 * FIELDS + row_cells) * BLOCK, np.int32)
+    found, cursors = pointer(numbers, 0), pointer(numbers, GROUP * BLOCK)
+    cells = pointer(cursors, 2 * FIELDS * BLOCK)
+    floats = np.zeros((1 + width) * BLOCK)
     values, totals = pointer(floats, 0), pointer(floats, BLOCK)
 
-    for first in range(0, len(rows), chunk):
-        count = min(chunk, len(rows) - first)
-        for start in range(0, count, BLOCK):
-            table = pointer(tables, start // BLOCK * table_bytes)
-            block = rows[first + start : first + min(start + BLOCK, count)]
-            _ask(
-                ranking,
-                questions,
-                block,
-                values,
-                found,
-                table,
-                pointer(ranks, start * columns),
-                columns,
-            )
-
+    for first in range(0, len(rows), BLOCK):
+        count = min(BLOCK, len(rows) - first)
+        block = pointer(rows, first * rows.shape[1])
+        _ask(
+            ranking, questions, block, count, rows.shape[1], values, found, table, cells, row_cells
+        )
         for output in range(len(leaves.output_start) - 1):
             for cell in range(count * width):
                 totals[cell] = 0.0
@@ -110,24 +96,19 @@ def sweep_rows(
             for group in range(leaves.output_start[output], end, GROUP):
                 members = min(GROUP, end - group)
                 for member in range(members):
-                    tree, out = leaves.order[group + member], pointer(found, member * chunk)
-                    for start in range(0, count, BLOCK):
-                        table = pointer(tables, start // BLOCK * table_bytes)
-                        sweep(crowns, tree, table, beyond, pointer(exits, start))
+                    tree, out = leaves.order[group + member], pointer(found, member * BLOCK)
+                    sweep(crowns, tree, table, beyond, taken)
                     _leave_crown(
-                        nodes, leaves, crowns, tree, exits, count, ranks, columns, cursors, out
+                        nodes, leaves, crowns, tree, taken, count, cells, row_cells, cursors, out
                     )
-                    if reached.size:
-                        for row in range(count):
-                            pointer(reached, tree)[(first + row) * trees] = out[row]
+                    for row in range(count if reached.size else 0):
+                        pointer(reached, tree)[(first + row) * trees] = out[row]
                 if not reached.size:
-                    _add_trees(
-                        pointer(leaves.value, 0), width, found, chunk, members, count, totals
-                    )
-            if not reached.size:
-                for row in range(count):
-                    for column in range(width):
-                        sums[first + row, output * width + column] = totals[row * width + column]
+                    _add_trees(pointer(leaves.value, 0), width, found, members, count, totals)
+            for row in range(0 if reached.size else count):
+                for column in range(width):
+                    total = totals[row * width + column]
+                    _finish(leaves, output * width + column, total, margins, first + row)
     keep_alive((masks, numbers, floats))
 
 
@@ -135,29 +116,28 @@ def sweep_rows(
 def _ask(
     ranking: Ranking,
     questions: Questions,
-    block: Floats,
+    block: Pointer,
+    rows: int,
+    features: int,
     values: Pointer,
-    scratch: Pointer,
-    table: Pointer,
     ranks: Pointer,
-    columns: int,
+    table: Pointer,
+    cells: Pointer,
+    row_cells: int,
 ) -> None:
-    """Answer the crowns' questions for a block, and keep its ranks if a walk will need them."""
-    rows, features = block.shape
+    """Answer the crowns' questions for a block, and fill its cells if a walk will need them."""
     for byte in range(len(questions.flag) * MASK):
         table[byte] = 0
     for used in range(len(ranking.feature)):
-        source = pointer(block, ranking.feature[used])
+        column = pointer(block, ranking.feature[used])
         for row in range(rows):
-            values[row] = source[row * features]
-        rank_feature(ranking, used, values, rows, scratch)
-        marks = pointer(questions.mark, ranking.start[used])
-        ranks_taken = ranking.start[used + 1] - ranking.start[used]
-        missing = 1 + used if used < ranking.numeric else marks[ranks_taken - 1]
-        mark_rows(marks, scratch, values, rows, missing, table)
-        for row in range(rows if columns else 0):
-            ranks[row * columns] = 0
-            set_cells(pointer(ranks, row * columns), used, scratch[row], values[row])
+            values[row] = column[row * features]
+        rank_feature(ranking, used, values, rows, ranks)
+        last_mark = questions.mark[ranking.start[used + 1] - 1]
+        missing = 1 + used if used < ranking.numeric else last_mark
+        mark_rows(pointer(questions.mark, ranking.start[used]), ranks, values, rows, missing, table)
+        for row in range(rows if row_cells else 0):
+            set_cells(ranking, used, ranks[row], values[row], pointer(cells, row * row_cells))
     answer(questions, table)
 
 
@@ -169,47 +149,54 @@ def _leave_crown(
     tree: int,
     taken: Pointer,
     rows: int,
-    ranks: Pointer,
-    columns: int,
+    cells: Pointer,
+    row_cells: int,
     cursors: Pointer,
     found: Pointer,
 ) -> None:
     """From the exit that each row has taken to its leaf."""
+    first_leaf = leaves.start[tree]
     if crowns.exit_start[tree] == crowns.exit_start[tree + 1]:
-        first_leaf = leaves.start[tree]
         for row in range(rows):
             found[row] = first_leaf + taken[row]
         return
-    exits = pointer(crowns.exits, crowns.exit_start[tree])
-    position, owner, walking = cursors, pointer(cursors, rows), 0
+    exits, walking = pointer(crowns.exits, crowns.exit_start[tree]), 0
     for row in range(rows):
-        target = exits[taken[row]]
-        found[row], position[walking], owner[walking] = target, ~target, row
+        found[row] = target = exits[taken[row]]
+        set_cursor(cursors, walking, ~target, row * row_cells, row)
         walking += target < 0
-    walk(nodes, ranks, columns, position, owner, walking, 2, found)
+    walk(nodes, cells, cursors, walking, STEPS, found)
+    for row in range(rows):
+        found[row] += first_leaf
 
 
-@inline
+@subroutine
 def _add_trees(
-    value: Pointer, width: int, found: Pointer, stride: int, trees: int, rows: int, totals: Pointer
+    value: Pointer, width: int, found: Pointer, trees: int, rows: int, totals: Pointer
 ) -> None:
     # Constants let LLVM unroll the common cases.
     if trees == GROUP and width == 1:
-        _add(value, 1, found, stride, GROUP, rows, totals)
+        _add(value, 1, found, GROUP, rows, totals)
     elif trees == GROUP and width == 2:
-        _add(value, 2, found, stride, GROUP, rows, totals)
+        _add(value, 2, found, GROUP, rows, totals)
     else:
         for tree in range(trees):
-            _add(value, width, pointer(found, tree * stride), stride, 1, rows, totals)
+            _add(value, width, pointer(found, tree * BLOCK), 1, rows, totals)
 
 
 @inline
 def _add(
-    value: Pointer, width: int, found: Pointer, stride: int, trees: int, rows: int, totals: Pointer
+    value: Pointer, width: int, found: Pointer, trees: int, rows: int, totals: Pointer
 ) -> None:
     for row in range(rows):
         for column in range(width):
             total = totals[row * width + column]
             for tree in range(trees):
-                total += value[found[tree * stride + row] * width + column]
+                total += value[found[tree * BLOCK + row] * width + column]
             totals[row * width + column] = total
+
+
+@inline
+def _finish(leaves: Leaves, output: int, total: float, margins: Floats, row: int) -> None:
+    margin = total / pointer(leaves.divisor, 0)[output] + pointer(leaves.base, 0)[output]
+    pointer(margins, row * margins.shape[1])[output] = margin

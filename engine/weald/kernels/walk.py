@@ -4,93 +4,101 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.jit import inline
+from weald.kernels.jit import inline, subroutine
 from weald.kernels.simd import Pointer, choose, pointer, prefetch
-from weald.model.arrays import Bytes, Indices, Integers
+from weald.model.arrays import Bytes, Indices
+
+# A node and a cursor are three numbers each.
+CELL, OPERAND, DISTANCE = range(3)
+POSITION, ROW_CELLS, OWNER = range(3)
+FIELDS = 3
+# Dropping finished cursors costs as much as a step, so it is done every few steps.
+STEPS = 3
 
 
 class Nodes(NamedTuple):
-    """One 64-bit word a node, with siblings adjacent.
+    """The nodes with siblings adjacent, in 16-bit numbers if they fit and else in 32-bit ones.
 
-    From the low bits up, a word holds a rank cell, the distance to the left child, and an operand:
-    the rank to exceed, the first bit of a category set, or a leaf's number. A leaf has cell 0 and
-    distance 0, so a cursor that reaches it stays there.
+    A split names a rank cell and the distance to its left child. Its operand is the rank to exceed
+    or, for a category, which set to test: the row goes right on bit `cell's value + operand`.
+    A leaf has cell 0 and distance 0, so a cursor that reaches it stays there, and its operand is
+    its number within the tree.
     """
 
-    words: Integers
-    root: Indices  # (trees,)
+    fields: np.ndarray  # (nodes, FIELDS)
+    root: Indices  # (trees,) positions, which are offsets into `fields`
     category_bits: Bytes
-    cell_bits: int
-    operand_shift: int
-    first_category_cell: int
+    first_category_cell: int  # 0 if there is none
     usual_depth: int
 
 
 @inline
-def walk(
-    nodes: Nodes,
-    ranks: Pointer,
-    stride: int,
-    position: Pointer,
-    owner: Pointer,
-    cursors: int,
-    first_steps: int,
-    found: Pointer,
-) -> None:
-    """Move each cursor from `position` to a leaf, and put the leaf's number in `found[owner]`.
-
-    A cursor's ranks begin at `ranks[owner * stride]`. Owners are rows, or trees with stride 0.
-    """
-    # A constant flag gives numeric forests a loop with no trace of categories.
-    if len(nodes.category_bits):
-        _walk(nodes, ranks, stride, position, owner, cursors, first_steps, found, True)
-    else:
-        _walk(nodes, ranks, stride, position, owner, cursors, first_steps, found, False)
+def set_cursor(cursors: Pointer, index: int, position: int, row_cells: int, owner: int) -> None:
+    cursor = pointer(cursors, FIELDS * index)
+    cursor[POSITION], cursor[ROW_CELLS], cursor[OWNER] = position, row_cells, owner
 
 
 @inline
+def walk(
+    nodes: Nodes, cells: Pointer, cursors: Pointer, count: int, first_steps: int, found: Pointer
+) -> None:
+    """Move each cursor to a leaf, whose number within its tree goes to `found[owner]`.
+
+    `cursors` must have room for twice `count` of them.
+    """
+    fields, bits = pointer(nodes.fields, 0), pointer(nodes.category_bits, 0)
+    _walk(fields, bits, nodes.first_category_cell, cells, cursors, count, first_steps, found)
+
+
+@subroutine
 def _walk(
-    nodes: Nodes,
-    ranks: Pointer,
-    stride: int,
-    position: Pointer,
-    owner: Pointer,
-    cursors: int,
+    fields: Pointer,
+    bits: Pointer,
+    first_category_cell: int,
+    cells: Pointer,
+    cursors: Pointer,
+    count: int,
     steps: int,
     found: Pointer,
-    categories: bool,
 ) -> None:
-    words = pointer(nodes.words, 0)
-    cell_mask = (1 << nodes.cell_bits) - 1
-    while cursors:
+    spare = pointer(cursors, FIELDS * count)
+    while count:
         for _ in range(steps):
-            for cursor in range(cursors):
-                at = position[cursor]
-                at += _jump(nodes, words[at], pointer(ranks, owner[cursor] * stride), categories)
-                prefetch(words, at)
-                position[cursor] = at
-        # Dropping finished cursors costs more than a step, so it is done every few steps.
+            # The constant gives numeric forests a loop with no trace of categories.
+            if first_category_cell:
+                _step(fields, bits, first_category_cell, cells, cursors, count)
+            else:
+                _step(fields, bits, 0, cells, cursors, count)
         kept = 0
-        for cursor in range(cursors):
-            at, who = position[cursor], owner[cursor]
-            word = words[at]
-            found[who] = word >> nodes.operand_shift
-            position[kept] = at + _jump(nodes, word, pointer(ranks, who * stride), categories)
-            owner[kept] = who
-            kept += word & cell_mask != 0
-        cursors, steps = kept, 2
+        for index in range(count):
+            cursor = pointer(cursors, FIELDS * index)
+            position, owner = cursor[POSITION], cursor[OWNER]
+            found[owner] = fields[position + OPERAND]
+            # Not in place: loads would wait for the addresses of the stores before them.
+            set_cursor(spare, kept, position, cursor[ROW_CELLS], owner)
+            kept += fields[position + CELL] != 0
+        cursors, spare, count, steps = spare, cursors, kept, STEPS
 
 
 @inline
-def _jump(nodes: Nodes, word: int, cells: Pointer, categories: bool) -> int:
-    cell = word & ((1 << nodes.cell_bits) - 1)
-    distance = (word & ((1 << nodes.operand_shift) - 1)) >> nodes.cell_bits
-    operand = word >> nodes.operand_shift
-    rank = np.int64(cells[cell])
-    right = np.int64(rank > operand)
-    if categories:
-        is_category = cell >= nodes.first_category_cell
-        bit = choose(is_category, operand + rank, 0)
-        in_set = (np.int64(pointer(nodes.category_bits, 0)[bit >> 3]) >> (bit & 7)) & 1
-        right = choose(is_category, in_set, right)
-    return int(distance + right)
+def _step(
+    fields: Pointer,
+    bits: Pointer,
+    first_category_cell: int,
+    cells: Pointer,
+    cursors: Pointer,
+    count: int,
+) -> None:
+    for index in range(count):
+        cursor = pointer(cursors, FIELDS * index)
+        node = pointer(fields, cursor[POSITION])
+        cell, operand = np.int64(node[CELL]), np.int64(node[OPERAND])
+        rank = np.int64(cells[cursor[ROW_CELLS] + cell])
+        right = np.int64(rank > operand)
+        if first_category_cell:
+            on_category = cell >= first_category_cell
+            bit = choose(on_category, rank + operand, 0)
+            right = choose(on_category, (np.int64(bits[bit >> 3]) >> (bit & 7)) & 1, right)
+        position = cursor[POSITION] + FIELDS * (np.int64(node[DISTANCE]) + right)
+        prefetch(fields, position)
+        cursor[POSITION] = position
