@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from weald.conversion import to_model
 from weald.forest import Forest
 from weald.registry import Registry
+from weald.rollout import add_version, read_version
 
 
 def convert(model: object) -> Forest:
@@ -18,9 +19,9 @@ def publish(registry: str | os.PathLike[str], name: str, model: object) -> int:
     """Store `model` as the next version of `name`, and return the version's number."""
     converted = convert(model).model
     origin = replace(converted.origin, published=datetime.now(UTC).isoformat(timespec="seconds"))
-    return Registry(registry).add(name, replace(converted, origin=origin))
+    return add_version(Registry(registry), name, replace(converted, origin=origin))
 
 
 def load(registry: str | os.PathLike[str], name: str, version: int | str | None = None) -> Forest:
-    """Load a published forest: the newest version, unless one is named."""
-    return Forest(Registry(registry).read(name, version))
+    """Load a published forest: the live version, unless a number or an alias names another."""
+    return Forest(read_version(Registry(registry), name, version))

@@ -3,6 +3,8 @@
 import os
 import re
 import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from weald.errors import InputError, NotFoundError
@@ -41,48 +43,60 @@ class Registry:
     def path(self, name: str, version: int) -> Path:
         return self.directory(name) / f"{version}.weald"
 
-    def resolve(self, name: str, version: int | str | None = None) -> int:
-        """The number of a version that exists: the newest, unless one is named."""
+    def require(self, name: str) -> list[int]:
+        """The versions of a model that must exist."""
         versions = self.versions(name)
         if not versions:
-            known = ", ".join(self.names()) or "no models"
-            raise NotFoundError(f"there is no model {name!r}; the registry holds {known}")
-        if version is None:
-            return versions[-1]
-        if str(version) not in map(str, versions):
-            known = ", ".join(map(str, versions[-20:]))
-            raise NotFoundError(f"model {name!r} has no version {version!r}; it has {known}")
-        return int(version)
-
-    def read(self, name: str, version: int | str | None = None) -> Model:
-        return file.read(self.path(name, self.resolve(name, version)))
+            raise no_such_model(name, self.names())
+        return versions
 
     def add(self, name: str, model: Model) -> int:
         """Store a new version, atomically and durably, and return its number."""
         directory = self.directory(name)
         content = file.to_bytes(model)
         _make_directories(directory / _CLAIMS)
-        draft = directory / f".{uuid.uuid4().hex}.draft"
-        try:
-            with draft.open("xb") as stream:
-                stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
+        with _draft(directory, content) as draft:
             claimed = _numbers_in(directory / _CLAIMS, re.compile(_NUMBER))
             version = max([0, *claimed, *self.versions(name)]) + 1
             while not _claim(directory, version):
                 version += 1
             draft.rename(self.path(name, version))
-        finally:
-            draft.unlink(missing_ok=True)
-        _sync(directory)
         return version
 
     def remove(self, name: str, version: int) -> None:
-        path = self.path(name, self.resolve(name, version))
+        """Delete a version, in use or not. `Rollouts.remove` checks first."""
+        path = self.path(name, version)
         _claim(path.parent, version)  # a file that was copied in by hand has no claim yet
         path.unlink()
         _sync(path.parent)
+
+
+def no_such_model(name: str, known: Sequence[str]) -> NotFoundError:
+    listed = ", ".join(known[:20]) + (" and more" if len(known) > 20 else "")
+    return NotFoundError(
+        f"there is no model {name!r:.130}; the registry holds {listed or 'no models'}"
+    )
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file atomically and durably."""
+    with _draft(path.parent, content) as draft:
+        draft.replace(path)
+
+
+@contextmanager
+def _draft(directory: Path, content: bytes) -> Iterator[Path]:
+    """A hidden file that is whole on disk, for the block to rename."""
+    draft = directory / f".{uuid.uuid4().hex}.draft"
+    try:
+        with draft.open("xb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync(directory)
 
 
 def _numbers_in(directory: Path, pattern: re.Pattern[str]) -> list[int]:

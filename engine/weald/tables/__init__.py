@@ -1,0 +1,5 @@
+"""Tables in files."""
+
+from weald.tables.reading import read_table
+
+__all__ = ["read_table"]
