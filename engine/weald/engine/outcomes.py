@@ -37,6 +37,10 @@ def _head_scores(head: Head, classes: int, margins: Floats) -> Floats:
 
 
 def _calibrated(curves: tuple[Curve, ...], raw: Floats) -> Floats:
+    if curves[0].kind == "temperature":
+        logits = np.log(np.maximum(raw, 0.0) + curves[0].b)
+        apply_link(logits, 0, raw.shape[1], LINKS.index("softmax"), float(curves[0].a), raw)
+        return raw
     if raw.shape[1] == 2:
         positive = _along(curves[0], raw[:, 1])
         return np.column_stack([1.0 - positive, positive])

@@ -58,9 +58,12 @@ class Feature:
 
 @dataclass(frozen=True)
 class Curve:
-    """Maps one score to a probability: 1 / (1 + exp(a·score + b)), or along points (x, y)."""
+    """Maps one score to a probability: 1 / (1 + exp(a·score + b)), or along points (x, y).
 
-    kind: Literal["sigmoid", "isotonic"]
+    "temperature" maps a probability p to (p + b) ** a, and scales the classes to add up to 1.
+    """
+
+    kind: Literal["sigmoid", "isotonic", "temperature"]
     a: float = 0.0
     b: float = 0.0
     x: tuple[float, ...] = ()
@@ -71,6 +74,7 @@ class Curve:
         if self.kind == "isotonic":
             require(len(self.x) == len(self.y) > 0, "an isotonic curve needs as many x as y")
             require(np.diff(self.x) >= 0, "an isotonic curve's x must not decrease")
+        require(self.kind != "temperature" or self.b > 0, "a temperature curve needs b above 0")
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,11 @@ class Target:
             require(
                 len(head.curves) in (0, 1 if classes == 2 else classes),
                 f"{len(head.curves)} curves cannot calibrate {classes} classes",
+            )
+            require(
+                all(curve.kind != "temperature" or curve == head.curves[0] for curve in head.curves)
+                and len({curve.kind == "temperature" for curve in head.curves}) < 2,
+                "a temperature curve must be the same for every class",
             )
             require(math.isfinite(head.scale), "a link's scale is not finite")
         if self.cutoff:
