@@ -4,7 +4,7 @@ import gc
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import cycle, islice
 
 ALL_CORES = os.sched_getaffinity(0)
@@ -26,35 +26,47 @@ def batches(rows, size: int) -> list:
     return [rows[start : start + size] for start in starts[:MOST_BATCHES]]
 
 
-def race(
-    contenders: Mapping[str, Callable], inputs: list, rounds: int = ROUNDS
+class Stopwatch:
+    """Times one function on inputs that it takes in turn."""
+
+    def __init__(self, call: Callable, inputs: list) -> None:
+        self._call, self._feed = call, cycle(inputs)
+        self._calls, seconds = 1, self._time(1)
+        if seconds < 1:  # that call may have compiled something
+            while (seconds := self._time(self._calls)) * self._calls < ROUND_SECONDS / 4:
+                self._calls *= 4
+        self._calls = max(1, round(ROUND_SECONDS / seconds))
+
+    def __call__(self) -> float:
+        """Seconds of CPU time a call, over one round."""
+        return self._time(self._calls)
+
+    def _time(self, calls: int) -> float:
+        inputs = list(islice(self._feed, calls))
+        gc.disable()
+        start = time.process_time()
+        for batch in inputs:
+            self._call(batch)
+        elapsed = time.process_time() - start
+        gc.enable()
+        return elapsed / calls
+
+
+def take_turns(
+    stopwatches: Mapping[str, Callable[[], float]], rounds: int = ROUNDS
 ) -> dict[str, float]:
-    """Seconds of CPU time a call: the median of rounds in which the contenders take turns."""
-    feeds = {name: cycle(inputs) for name in contenders}
-    calls = {name: _calls_a_round(call, feeds[name]) for name, call in contenders.items()}
-    times: dict[str, list[float]] = {name: [] for name in contenders}
+    """Each contender's median over rounds in which they take turns."""
+    times: dict[str, list[float]] = {name: [] for name in stopwatches}
     for _ in range(rounds):
-        for name, call in contenders.items():
+        for name, stopwatch in stopwatches.items():
             # A contender that takes seconds a call is not noisy enough to need every round.
-            if sum(times[name]) < 3:
-                times[name].append(_time(call, feeds[name], calls[name]))
+            if sum(times[name]) < 1:
+                times[name].append(stopwatch())
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def _calls_a_round(call: Callable, feed: Iterator) -> int:
-    calls, seconds = 1, _time(call, feed, 1)
-    if seconds < 1:  # the first call may have compiled something
-        while (seconds := _time(call, feed, calls)) * calls < ROUND_SECONDS / 4:
-            calls *= 4
-    return max(1, round(ROUND_SECONDS / seconds))
-
-
-def _time(call: Callable, feed: Iterator, calls: int) -> float:
-    inputs = list(islice(feed, calls))
-    gc.disable()
-    start = time.process_time()
-    for batch in inputs:
-        call(batch)
-    elapsed = time.process_time() - start
-    gc.enable()
-    return elapsed / calls
+def race(
+    contenders: Mapping[str, Callable], inputs: list, rounds: int = ROUNDS
+) -> dict[str, float]:
+    """Seconds of CPU time a call, for each contender."""
+    return take_turns({name: Stopwatch(call, inputs) for name, call in contenders.items()}, rounds)

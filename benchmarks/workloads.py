@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import sklearn
 import xgboost
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 TRAINING_ROWS = 60_000
 CACHE = Path(__file__).parents[1] / "build" / "models"
@@ -55,8 +56,19 @@ def flight_rows(gaps: bool = False, classes: int = 2) -> tuple[np.ndarray, np.nd
     features = table[FEATURES].assign(**{name: table[name].cat.codes for name in CODES})
     features = features if gaps else features.fillna(features.median())
     delay = table["arr_delay"].to_numpy()
-    edges = [15] if classes == 2 else np.quantile(delay, np.arange(1, classes) / classes)
-    return np.ascontiguousarray(features, np.float32), np.searchsorted(edges, delay)
+    # The fraction parts delays that tie, so that no class is empty.
+    untied = delay + np.random.default_rng(0).random(len(delay)) * (classes > 5)
+    edges = [15] if classes == 2 else np.quantile(untied, np.arange(1, classes) / classes)
+    return np.ascontiguousarray(features, np.float32), np.searchsorted(edges, untied)
+
+
+def synthetic_rows(features: int, count: int, missing: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian features, all of which bear on a noisy label."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((count, features), np.float32)
+    signal = X @ rng.normal(size=features) / np.sqrt(features) + X[:, 0] * X[:, 1]
+    X[rng.random(X.shape, np.float32) < missing] = np.nan
+    return X, (signal + rng.normal(size=count) > 0).astype(int)
 
 
 @dataclass(frozen=True)
@@ -118,7 +130,27 @@ HARDER = {
     "XGBoost, 5 classes": Recipe(lambda: _xgboost(100, 6), lambda: flight_rows(classes=5)),
     "LightGBM, 5 classes": Recipe(lambda: _lightgbm(100, 31), lambda: flight_rows(classes=5)),
 }
-RECIPES = STANDARD | HARDER
+UNUSUAL = {
+    "2,000 features": Recipe(
+        lambda: _xgboost(200, 6, colsample_bytree=0.1), lambda: synthetic_rows(2000, 30_000), 5000
+    ),
+    "100 classes": Recipe(lambda: _xgboost(10, 5), lambda: flight_rows(classes=100), 20_000),
+    "5,000 stumps": Recipe(lambda: _xgboost(5000, 1), training_rows=20_000),
+    "One tree": Recipe(lambda: DecisionTreeClassifier(random_state=0)),
+    "10 million nodes": Recipe(
+        lambda: ExtraTreesClassifier(120, random_state=0),
+        lambda: synthetic_rows(12, 300_000),
+        130_000,
+    ),
+    "3,800 categories": Recipe(
+        lambda: _lightgbm(300, 63),
+        fit_options={"categorical_feature": [*_CODE_COLUMNS, FEATURES.index("flight")]},
+    ),
+    "Half the values missing": Recipe(
+        lambda: _lightgbm(300, 63), lambda: synthetic_rows(30, 300_000, missing=0.5)
+    ),
+}
+RECIPES = STANDARD | HARDER | UNUSUAL
 
 
 @remember

@@ -12,6 +12,7 @@ from weald.analysis.drift import MIN_ROWS, DriftReport, Watcher
 from weald.analysis.neighbors import Neighbors, NeighborSearch
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
+from weald.engine.shortcut import Shortcut
 from weald.engine.threads import map_slices
 from weald.engine.traversal import Traversal
 from weald.errors import InputError, NotApplicableError
@@ -43,14 +44,15 @@ class Forest:
     def _traversal(self) -> Traversal:
         return Traversal(self.model)
 
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.model, self._encoder, self._traversal)
+
     def warm(self) -> None:
         """Do now what the first calls would: lay the trees out, and compile or load the kernels."""
         self._traversal.warm()
-        for dtype in (np.float32, np.float64):
-            for writeable in (True, False):
-                nothing = np.empty((0, len(self.schema.features)), dtype)
-                nothing.flags.writeable = writeable
-                rows = Rows(self._encoder.encode(nothing), self._encoder)
+        _ = self._shortcut
+        rows = self.encode(np.empty((0, len(self.schema.features))))
         outcomes.scores(self.schema.targets[0], self.margin(rows))
         self.similarity(rows)
         if kept := self.model.reference:
@@ -67,6 +69,9 @@ class Forest:
 
     def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
         """Labels or values: (rows,), or (rows, targets) if there are several."""
+        plain = self.schema.task == "regression" and base_margin is None
+        if plain and (values := self._shortcut.scores(X)) is not None:
+            return values[:, 0]
         margins = self.margin(X, base_margin=base_margin)
         columns = [
             labels[outcomes.choices(target, margins)]
@@ -82,6 +87,8 @@ class Forest:
             raise NotApplicableError(
                 f"this is a model for {self.schema.task}, with no class probabilities; use predict"
             )
+        if base_margin is None and (probabilities := self._shortcut.scores(X)) is not None:
+            return probabilities
         margins = self.margin(X, base_margin=base_margin)
         each = [outcomes.scores(target, margins) for target in self.schema.targets]
         return each[0] if len(each) == 1 else each

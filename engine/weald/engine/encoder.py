@@ -41,8 +41,8 @@ class Encoder:
                 vocabulary += sorted(
                     (float(value), code) for code, value in enumerate(feature.categories)
                 )
-        self._rules = np.array(rules, np.float64)
-        self._vocabulary = np.array(vocabulary, np.float64).reshape(-1, 2).T.copy()
+        self.rules = np.array(rules, np.float64)
+        self.vocabulary = np.array(vocabulary, np.float64).reshape(-1, 2).T.copy()
 
     def table(self, X: object) -> np.ndarray | Rows:
         """`X` as something that `encode` takes, a slice at a time."""
@@ -55,15 +55,17 @@ class Encoder:
     def encode(self, table: np.ndarray | Rows, part: slice = slice(0, None)) -> Floats:
         if isinstance(table, Rows):
             return table.values[part]
-        matrix = np.ascontiguousarray(table[part])
-        values = np.empty(matrix.shape)
-        fault = cells.encode_cells(self._rules, self._vocabulary, matrix, values)
-        if fault >= 0:
-            cell, problem = divmod(fault, cells.PROBLEM_KINDS)
-            row, column = divmod(cell, len(self._features))
-            feature = self._features[column]
-            raise RowError(part.start + row, feature.name, _describe(problem, feature))
+        values = np.array(table[part], np.float64, order="C")
+        if (fault := cells.encode_cells(self.rules, self.vocabulary, values)) >= 0:
+            raise self.error(fault, part.start)
         return values
+
+    def error(self, fault: int, first_row: int = 0) -> RowError:
+        """What `encode_cells` means by `fault`."""
+        cell, problem = divmod(fault, cells.PROBLEM_KINDS)
+        row, column = divmod(cell, len(self._features))
+        feature = self._features[column]
+        return RowError(first_row + row, feature.name, _describe(problem, feature))
 
 
 def _rule(feature: Feature, start: int) -> tuple[float, ...]:

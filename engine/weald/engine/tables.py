@@ -1,4 +1,4 @@
-"""Reads rows as callers have them into one float matrix, with the schema's columns in order."""
+"""Reads rows as callers have them into one numeric matrix, with the schema's columns in order."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -55,7 +55,7 @@ class TableReader:
             array = np.ma.filled(array.astype(object), np.nan) if masked else np.asarray(array)
         if self._codes or array.dtype.kind not in _NUMERIC_KINDS:
             return self._from_columns(range(features), list(array.T))
-        return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+        return array
 
     def _from_lists(self, rows: Sequence[Any]) -> np.ndarray:
         features = len(self._index)

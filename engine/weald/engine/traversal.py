@@ -21,13 +21,13 @@ class Traversal:
 
     def __init__(self, model: Model) -> None:
         self._trees = trees = model.trees
-        self._layout = layout = lay_out(model)
+        self.layout = layout = lay_out(model)
 
         # Costs in CPU cycles, roughly. They choose a kernel and never change an answer.
         questions = len(layout.questions.flag) + len(layout.questions.members)
         block_cost = 4 * len(layout.crowns.question) + 100 * trees.count + 4 * questions
         walk_cost = 5 * layout.crown_steps + 8 * trees.count + 20 * len(layout.ranking.feature)
-        self._sweep_from = max(2, int(block_cost / walk_cost))
+        self.sweep_from = max(2, int(block_cost / walk_cost))
         self.row_cost = (
             block_cost / BLOCK
             + 15 * (layout.steps - layout.crown_steps)
@@ -37,12 +37,12 @@ class Traversal:
 
     @cached_property
     def _walk(self) -> _Kernel:
-        layout = self._layout
+        layout = self.layout
         return _bound(walk_rows, layout.ranking, layout.nodes, layout.leaves)
 
     @cached_property
     def _sweep(self) -> _Kernel:
-        layout = self._layout
+        layout = self.layout
         arrays = layout.ranking, layout.nodes, layout.leaves, layout.questions, layout.crowns
         return _bound(sweep_rows, *arrays)
 
@@ -53,7 +53,7 @@ class Traversal:
     def leaves(self, rows: Floats) -> Indices:
         """(rows, trees): each leaf's index in the model's arrays."""
         reached = np.empty((len(rows), self._trees.count), np.int32)
-        (self._walk if len(rows) < self._sweep_from else self._sweep)(rows, _NO_FLOATS, reached)
+        (self._walk if len(rows) < self.sweep_from else self._sweep)(rows, _NO_FLOATS, reached)
         return reached
 
     def margins(self, rows: Floats) -> Floats:
@@ -63,7 +63,7 @@ class Traversal:
             median = _weighted_median(trees.leaf_value[self.leaves(rows), 0], trees.tree_weight)
             return median / trees.divisor + trees.base
         margins = np.empty((len(rows), len(trees.base)))
-        (self._walk if len(rows) < self._sweep_from else self._sweep)(rows, margins, _NO_LEAVES)
+        (self._walk if len(rows) < self.sweep_from else self._sweep)(rows, margins, _NO_LEAVES)
         return margins
 
 

@@ -19,18 +19,18 @@ PROBLEM_KINDS = len(PROBLEMS)
 
 
 @kernel
-def encode_cells(rules: Floats, vocabulary: Floats, matrix: np.ndarray, out: Floats) -> int:
-    """Write missing values as NaN and numeric categories as codes.
+def encode_cells(rules: Floats, vocabulary: Floats, matrix: Floats) -> int:
+    """In place, make missing values NaN and numeric categories codes.
 
     `vocabulary` is (2, categories): each feature's values, ascending, above their codes.
     Returns -1, or cell number · PROBLEM_KINDS + problem for the first bad cell.
     """
     rows, features = matrix.shape
-    source, target = pointer(matrix, 0), pointer(out, 0)
+    values = pointer(matrix, 0)
     for row in range(rows):
         for feature in range(features):
             cell, rule = row * features + feature, pointer(rules, feature * rules.shape[1])
-            value = np.float64(source[cell])
+            value = values[cell]
             # Tests of the rules come first: they are predictable, and gaps in the data are not.
             if rule[MISSING_FROM] <= value <= rule[MISSING_TO]:
                 value = np.float64(np.nan)
@@ -42,7 +42,7 @@ def encode_cells(rules: Floats, vocabulary: Floats, matrix: np.ndarray, out: Flo
                 value = _code(vocabulary, int(rule[START]), int(rule[COUNT]), rule[MATCH], value)
             if not rule[ALLOW_UNSEEN] and value == rule[COUNT]:
                 return cell * PROBLEM_KINDS + UNSEEN
-            target[cell] = value
+            values[cell] = value
     return -1
 
 

@@ -1,0 +1,56 @@
+"""`Forest.predict_proba` beside every peer, on one core.
+
+python -m benchmarks.predict [standard] [harder] [unusual]
+"""
+
+from benchmarks import timing  # isort: skip
+
+import sys
+
+import numpy as np
+
+import weald
+from benchmarks import peers, report, workloads
+from benchmarks.report import Cell
+
+SUITES = {
+    "standard": (workloads.STANDARD, (1, 32, 1000, 10_000)),
+    "harder": (workloads.HARDER, (1, 1000)),
+    "unusual": (workloads.UNUSUAL, (1, 2, 7, 129, 5000)),
+}
+
+
+def measure(name: str, sizes: tuple[int, ...]) -> tuple[list[Cell], list[str]]:
+    work = workloads.workload(name)
+    forest = weald.convert(work.model)
+    sample = work.unseen[:2000]
+    np.testing.assert_allclose(
+        forest.predict_proba(sample), work.model.predict_proba(sample), atol=1e-5
+    )
+    rivals, left_out = peers.correct_peers(
+        work, forest.model.trees.splits + forest.model.trees.leaves
+    )
+    contenders = {"Weald": peers.Peer(forest.predict_proba), **rivals}
+    cells = []
+    for size in sizes:
+        stopwatches = {name: peer.stopwatch(work.unseen, size) for name, peer in contenders.items()}
+        cells.append(Cell(name, size, timing.take_turns(stopwatches)))
+        print(cells[-1], flush=True)
+    return cells, left_out
+
+
+def run(suite: str) -> list[Cell]:
+    recipes, sizes = SUITES[suite]
+    cells, notes = [], []
+    for name in recipes:
+        measured, left_out = measure(name, sizes)
+        cells += measured
+        notes += [f"- {name}: {'; '.join(left_out)}."] if left_out else []
+    left_out_text = "\n".join(["\n\nPeers left out:\n", *notes]) if notes else ""
+    report.write_section(suite, report.ratio_table(cells) + left_out_text)
+    return cells
+
+
+if __name__ == "__main__":
+    for suite in sys.argv[1:] or SUITES:
+        run(suite)

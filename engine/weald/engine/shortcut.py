@@ -1,0 +1,46 @@
+"""The short way for an online call: a few rows, in an array, to a model with one plain head."""
+
+from functools import partial
+
+import numpy as np
+
+from weald.engine.encoder import Encoder
+from weald.engine.traversal import Traversal
+from weald.kernels.jit import bind
+from weald.kernels.link import LINKS
+from weald.kernels.score import score_rows
+from weald.model import Model
+from weald.model.arrays import Floats
+
+
+class Shortcut:
+    """It runs the same kernels as the long way, without returning to Python between them."""
+
+    def __init__(self, model: Model, encoder: Encoder, traversal: Traversal) -> None:
+        schema, layout = model.schema, traversal.layout
+        (target, *other_targets), features = schema.targets, schema.features
+        head, *other_heads = target.heads
+        plain = (
+            not (other_targets or other_heads or head.curves)
+            and head.width == model.trees.outputs
+            and model.trees.tree_weight is None
+            and not any(feature.is_text or feature.kind == "ignored" for feature in features)
+        )
+        # Each shape that it takes, with the shape of the answer.
+        self._shapes = {
+            (rows, len(features)): (rows, len(target.classes) or 1)
+            for rows in range(1, min(traversal.sweep_from, 64) if plain else 0)
+        }
+        self._encoder = encoder
+        arrays = encoder.rules, encoder.vocabulary, layout.ranking, layout.nodes, layout.leaves
+        fixed, matrix = (*arrays, LINKS.index(head.link), float(head.scale)), np.empty((0, 0))
+        self._kernel = partial(bind(score_rows, *fixed, matrix, matrix), *fixed)
+
+    def scores(self, X: object) -> Floats | None:
+        """As `outcomes.scores`, or None if `X` must go the long way."""
+        if type(X) is not np.ndarray or X.dtype.kind != "f" or X.shape not in self._shapes:
+            return None
+        out = np.empty(self._shapes[X.shape])
+        if (fault := self._kernel(X.astype(np.float64, "C"), out)) >= 0:
+            raise self._encoder.error(fault)
+        return out

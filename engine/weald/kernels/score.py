@@ -1,0 +1,32 @@
+"""The whole of a small call in one kernel, since a call from Python costs as much as 50 trees."""
+
+import numpy as np
+
+from weald.kernels.cells import encode_cells
+from weald.kernels.jit import kernel
+from weald.kernels.link import apply_link
+from weald.kernels.rank import Ranking
+from weald.kernels.traverse import Leaves, walk_rows
+from weald.kernels.walk import Nodes
+from weald.model.arrays import Floats
+
+
+@kernel
+def score_rows(
+    rules: Floats,
+    vocabulary: Floats,
+    ranking: Ranking,
+    nodes: Nodes,
+    leaves: Leaves,
+    link: int,
+    scale: float,
+    rows: Floats,
+    out: Floats,
+) -> int:
+    """Encode `rows` in place and score them with one head. Returns as `encode_cells` does."""
+    fault = encode_cells(rules, vocabulary, rows)
+    if fault < 0:
+        margins = np.empty((len(rows), len(leaves.base)))
+        walk_rows(ranking, nodes, leaves, rows, margins, np.empty((0, 0), np.int32))
+        apply_link(margins, np.int64(0), len(leaves.base), link, scale, out)
+    return fault
