@@ -4,10 +4,12 @@ import os
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from weald.analysis.similarity import unsupervised
 from weald.conversion import to_model
 from weald.conversion.check import check
+from weald.errors import InputError
 from weald.forest import Forest
-from weald.model.schema import Link
+from weald.model.schema import Label, Link
 from weald.registry import Registry
 from weald.rollout import add_version, read_version
 
@@ -30,6 +32,10 @@ def publish(
     *,
     reference: object = None,
     labels: object = None,
+    ids: object = None,
+    keep_rows: bool = False,
+    held_out: bool = False,
+    real_class: Label | None = None,
     trust_pickle: bool = False,
     link: Link | None = None,
 ) -> int:
@@ -37,10 +43,30 @@ def publish(
 
     A live model is refused unless Weald gives its answers, on the `reference` rows and on rows
     made from its thresholds.
+
+    Only aggregates of the reference are stored, unless `keep_rows` adds what `neighbors` needs,
+    with the rows' `ids` and `labels`. Say `held_out` if the model was not trained on these rows:
+    their predictions and loss are then baselines. For a forest that tells real rows from
+    synthetic ones, `real_class` is the label of the real ones.
     """
     store = Registry(registry)
     store.directory(name)  # a bad name is refused before any work is done
     forest = _checked(model, reference, trust_pickle, link)
+    if real_class is not None:
+        forest = Forest(unsupervised(forest.model, real_class))
+    if reference is not None:
+        forest = forest.with_reference(
+            reference, labels, ids=ids, keep_rows=keep_rows, held_out=held_out
+        )
+    elif labels is not None or ids is not None or held_out:
+        raise InputError("labels, ids and held_out describe reference rows; give reference=X too")
+    elif keep_rows != forest.model.holds_records:
+        raise InputError(
+            "keep_rows=True needs rows to keep; give reference=X too"
+            if keep_rows
+            else "this forest holds records of its reference rows; say keep_rows=True to publish "
+            "them, or give reference=X to store only aggregates"
+        )
     converted = forest.model
     origin = replace(converted.origin, published=datetime.now(UTC).isoformat(timespec="seconds"))
     return store.add(name, replace(converted, origin=origin))

@@ -1,15 +1,17 @@
 """How alike rows are, as the forest sees them."""
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from weald.engine.threads import map_slices
+from weald.errors import InputError
 from weald.kernels import leaf_index
 from weald.kernels.jit import bind
 from weald.kernels.similarity import shared_leaves
-from weald.model import Model
+from weald.model import Label, Model
 from weald.model.arrays import Flags, Floats, Indices, Integers
 
 
@@ -61,3 +63,14 @@ def pairwise(model: Model, a: Indices, b: Indices) -> Floats:
         a = np.where(model.counted_leaves[a], a, np.int32(-1))
     map_slices(lambda part: shared_leaves(a[part], b, out[part]), len(a), b.size / 4 + 1)
     return out
+
+
+def unsupervised(model: Model, real_class: Label) -> Model:
+    """The model, with rows meeting only in the leaves that vote for `real_class`."""
+    classes = model.schema.targets[0].classes
+    if real_class not in classes:
+        raise InputError(f"real_class must be one of the model's classes, {list(classes[:10])}")
+    # Outlier percentiles were worked out under the old rule.
+    if model.reference and model.real_class != classes.index(real_class):
+        model = replace(model, reference=None)
+    return replace(model, real_class=classes.index(real_class))
