@@ -49,8 +49,7 @@ def publish(
     their predictions and loss are then baselines. For a forest that tells real rows from
     synthetic ones, `real_class` is the label of the real ones.
     """
-    store = Registry(registry)
-    store.directory(name)  # a bad name is refused before any work is done
+    Registry(registry).directory(name)  # a bad name is refused before any work is done
     forest = _checked(model, reference, trust_pickle, link)
     if real_class is not None:
         forest = Forest(unsupervised(forest.model, real_class))
@@ -69,7 +68,7 @@ def publish(
         )
     converted = forest.model
     origin = replace(converted.origin, published=datetime.now(UTC).isoformat(timespec="seconds"))
-    return store.add(name, replace(converted, origin=origin))
+    return add_version(Registry(registry), name, replace(converted, origin=origin))
 
 
 def _checked(model: object, reference: object, trust_pickle: bool, link: Link | None) -> Forest:
