@@ -28,7 +28,10 @@ def tl2cgen(path: Path) -> Callable:
             model, "gcc", library, params={"parallel_comp": 32, "quantize": 1}, nthread=1
         )
     predictor = tl2cgen.Predictor(library, nthread=1)
-    return lambda rows: predictor.predict(tl2cgen.DMatrix(rows, dtype=predictor.threshold_type))
+    dtype = predictor.threshold_type
+    return lambda rows: predictor.predict(
+        tl2cgen.DMatrix(rows.astype(dtype, copy=False), dtype=dtype)
+    )
 
 
 def nvforest(path: Path) -> Callable:

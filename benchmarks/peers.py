@@ -85,20 +85,15 @@ def _to_onnx(work: Workload):
 
 
 def onedal(work: Workload) -> Peer:
-    import daal4py
-
-    model = (
-        daal4py.mb.convert_model(work.model)
-        if not hasattr(work.model, "criterion")
-        else _onedal_forest(work)
-    )
-    return Peer(model.predict_proba)
+    return Peer(onedal_model(work).predict_proba)
 
 
-def _onedal_forest(work: Workload):
+def onedal_model(work: Workload):
     import daal4py
     import treelite
 
+    if isinstance(work.model, xgboost.XGBModel | lightgbm.LGBMModel):
+        return daal4py.mb.convert_model(work.model)
     return daal4py.mb.convert_model(treelite.Model.deserialize(_treelite_file(work)))
 
 

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from weald.analysis import importance, outliers, reference, similarity
+from weald.analysis import importance, loss, outliers, reference, similarity
+from weald.analysis.decision_path import DecisionPath, decision_paths
 from weald.analysis.drift import MIN_ROWS, DriftReport, Watcher
+from weald.analysis.importance import PermutationImportance
 from weald.analysis.neighbors import Neighbors, NeighborSearch
+from weald.analysis.shap import Explainer, Explanation
+from weald.analysis.spread import Spread
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
 from weald.engine.shortcut import Shortcut
@@ -108,10 +112,77 @@ class Forest:
         """(rows, trees): as `leaves`, but each is an index into the model's leaf arrays."""
         return self._map(X, self._traversal.leaves)
 
-    def importance(self, kind: str = "gain") -> dict[str, float]:
-        """Each feature's "gain", "split_count" or "cover"."""
-        values = importance.structural(self.model, kind)
+    def spread(self, X: Any) -> Any:
+        """The standard deviation of a bagged forest's trees' answers.
+
+        It is shaped as `predict` for a regression, and as `predict_proba` for a classifier.
+        """
+        deviation, targets = self._map(X, self._spread), self.schema.targets
+        if self.schema.task == "regression":
+            return deviation[:, 0] if len(targets) == 1 else deviation
+        each = np.split(
+            deviation, np.cumsum([len(target.classes) for target in targets])[:-1], axis=1
+        )
+        return each[0] if len(each) == 1 else each
+
+    def importance(self, kind: str = "gain", X: Any = None) -> dict[str, float]:
+        """Each feature's "gain", "split_count", "cover", "mean_depth" or "mean_abs_shap".
+
+        The last is measured on `X`, or else is the one stored from the reference rows.
+        """
+        stored = self.model.reference and self.model.reference.mean_abs_shap
+        if kind != "mean_abs_shap":
+            values = importance.structural(self.model, kind)
+            if X is not None:
+                raise InputError(f"{kind} comes from the trees alone, so it takes no rows")
+        elif X is not None:
+            values = importance.mean_abs_shap(self.model, self._explainer, self.encode(X).values)
+        elif stored is not None:
+            values = stored
+        else:
+            raise NotApplicableError(
+                "no mean_abs_shap is stored with this model; "
+                "give rows, or publish it with reference=X"
+            )
         return dict(zip(self.schema.names, values.tolist(), strict=True))
+
+    def permutation_importance(
+        self,
+        X: Any,
+        labels: Any,
+        *,
+        metric: Literal["loss", "error_rate"] = "loss",
+        repeats: int = 5,
+        seed: int = 0,
+    ) -> PermutationImportance:
+        """How much worse the answers for `X` get when each feature is shuffled."""
+        rows, truth = self._labelled(X, labels)
+        return importance.by_permutation(
+            self.model, self._traversal, rows, truth, metric, repeats, seed
+        )
+
+    def shap(self, X: Any, *, background: Any = None) -> Explanation:
+        """Exact SHAP values, which add up to `margin`.
+
+        They are path-dependent, or interventional if `background` is rows or "stored".
+        """
+        rows = self.encode(X).values
+        if background is None:
+            return self._explainer.values(rows)
+        return self._explainer.against(rows, self._background(background))
+
+    def shap_interactions(self, X: Any) -> Explanation:
+        """Path-dependent values for each pair of features, with main effects on the diagonal."""
+        return self._explainer.interactions(self.encode(X).values)
+
+    def loss_shap(self, X: Any, labels: Any, *, background: Any = "stored") -> Explanation:
+        """Each feature's share of each row's log loss or squared error. Negative shares help."""
+        return self._explainer.of_loss(*self._labelled(X, labels), self._background(background))
+
+    def decision_path(self, X: Any, tree: int = 0) -> list[DecisionPath]:
+        """For each row, the questions that one tree asks and their answers."""
+        rows = self.encode(X)
+        return decision_paths(self.model, tree, rows.values, self._traversal)
 
     def similarity(self, A: Any, B: Any = None) -> Floats:
         """(len(A), len(B)): the share of trees in which two rows share a leaf. B defaults to A."""
@@ -169,6 +240,14 @@ class Forest:
         return Watcher(self.model, profile, self._traversal, self._encoder)
 
     @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self.model, self._traversal)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        return Spread(self.model, self._traversal)
+
+    @cached_property
     def _neighbor_search(self) -> NeighborSearch:
         return NeighborSearch(self.model, self._traversal)
 
@@ -185,6 +264,22 @@ class Forest:
             BLOCK,
         )
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _labelled(self, X: Any, labels: Any) -> tuple[Floats, Floats]:
+        rows = self.encode(X).values
+        return rows, loss.encode_labels(
+            self.schema, loss.label_columns("labels", labels, len(rows))
+        )
+
+    def _background(self, background: Any) -> Floats:
+        if not (isinstance(background, str) and background == "stored"):
+            return self.encode(background).values
+        if self.model.reference is None or self.model.reference.background is None:
+            raise NotApplicableError(
+                "no background rows are stored with this model; "
+                "give some, or publish it with reference=X and keep_rows=True"
+            )
+        return self.model.reference.background
 
     def _checked_base(self, base_margin: Any, rows: int) -> Floats:
         outputs = self.model.trees.outputs

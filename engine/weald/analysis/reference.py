@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from weald.analysis import loss
+from weald.analysis import importance, loss
 from weald.analysis.drift import MIN_ROWS
 from weald.analysis.drift.profiling import make_profile
 from weald.analysis.drift.watcher import reliance
@@ -23,8 +23,8 @@ from weald.model.reference import (
     record_type,
 )
 
-# Bins and percentiles are chosen on a sample of at most this many rows, or cells if it is wide.
-_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 10_000_000
+# The profile and the percentiles are made from a sample of at most so many rows and cells.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 50_000, 20_000_000
 
 
 def summarize(
@@ -36,7 +36,6 @@ def summarize(
     ids: Any = None,
     keep_rows: bool = False,
     held_out: bool = False,
-    mean_abs_shap: Floats | None = None,
 ) -> Reference:
     if not len(rows):
         raise InputError("the reference has no rows")
@@ -54,10 +53,11 @@ def summarize(
     leaf_rows, leaves = _visit(model, traversal, rows.values, keep_rows)
     most = min(_SAMPLE_ROWS, max(5000, _SAMPLE_CELLS // len(model.schema.features)))
     sample = _sample(rows.values, most)
-    profile = None
+    profile, mean_abs_shap = None, importance.reference_shap(model, traversal, sample)
     if len(rows) >= MIN_ROWS:
         shares = reliance(model, mean_abs_shap)
-        profile = make_profile(model, traversal, rows, sample, leaf_rows, shares, held_out)
+        sampled = leaf_rows if sample is rows.values else _visit(model, traversal, sample, False)[0]
+        profile = make_profile(model, sample, traversal.margins(sample), sampled, shares, held_out)
     return Reference(
         rows=len(rows),
         mean_abs_shap=mean_abs_shap,

@@ -1,15 +1,16 @@
-"""Splits large batches into slices, and the slices among threads."""
+"""Splits large batches into slices, and the slices among threads, within the caller's limits."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
 
-from weald.errors import DeadlineError, InputError
+from weald.errors import DeadlineError, InputError, LimitError
 
 Result = TypeVar("Result")
 
@@ -19,7 +20,10 @@ _THREADED_COST = 4_000_000
 _SLICE_COST = 100_000_000
 _SLICE_ROWS = 8192
 
-_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+CYCLES_A_SECOND = 2.5e9
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+_allowance: ContextVar[float] = ContextVar("allowance", default=math.inf)
 
 
 @cache
@@ -44,10 +48,38 @@ def time_limit(seconds: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
+@contextmanager
+def work_limit(cpu_seconds: float) -> Iterator[None]:
+    """Refuse work in this block, with LimitError, if it is estimated to take longer."""
+    token = _allowance.set(cpu_seconds)
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def afford(rows: int, row_cost: float) -> None:
+    """Check work of `row_cost` CPU cycles a row against `work_limit`."""
+    seconds, limit = rows * row_cost / CYCLES_A_SECOND, _allowance.get()
+    if seconds > limit:
+        fit = int(rows * limit / seconds)
+        cure = f"send at most {fit:,} rows at a time" if fit else "not even one row would fit"
+        raise LimitError(
+            f"the work would take about {seconds:,.3g} s, over the limit of {limit:g} s; {cure}"
+        )
+
+
+def check_deadline() -> None:
+    if time.monotonic() > _deadline.get():
+        raise DeadlineError("the deadline passed; send fewer rows or allow more time")
+
+
 def map_slices(
     work: Callable[[slice], Result], rows: int, row_cost: float, multiple: int = 1
 ) -> list[Result]:
     """Call `work` on consecutive slices of `rows`, of a `multiple` of rows each where possible."""
+    afford(rows, row_cost)
+    check_deadline()
     if rows * row_cost < _THREADED_COST and rows <= _SLICE_ROWS:
         return [work(slice(0, rows))]
 
@@ -56,12 +88,12 @@ def map_slices(
     slices = -(-rows // (most * threads)) * threads
     size = -(-rows // (slices * multiple)) * multiple
     parts = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
-    deadline = _deadline.get()
+    context = copy_context()
 
     def work_in_time(part: slice) -> Result:
-        if time.monotonic() > deadline:
-            raise DeadlineError("the deadline passed; send fewer rows or allow more time")
-        return work(part)
+        own = context.copy()
+        own.run(check_deadline)
+        return own.run(work, part)
 
     if threads == 1 or len(parts) == 1:
         return [work_in_time(part) for part in parts]

@@ -11,7 +11,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Pointer: TypeAlias = Any
 Vector: TypeAlias = Any
-VECTOR_BYTES = 32
+VECTOR_BYTES, WIDE_BYTES = 32, 128
 
 _INT32 = ir.IntType(32)
 # numba's own decorators carry no types.
@@ -31,10 +31,6 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 register_model(_VectorType)(_VectorModel)
-
-
-def _vector_of(element: Any) -> _VectorType:
-    return _VectorType(element, VECTOR_BYTES * 8 // element.bitwidth)
 
 
 def _splat(builder: Any, vector_type: Any, value: Any) -> Any:
@@ -64,16 +60,36 @@ def keep_alive(_: Any, arrays: Any) -> Any:
     return types.void(arrays), lambda *_: None
 
 
-@_intrinsic
-def load(_: Any, address: Any, offset: Any) -> Any:
-    """The vector that begins at `address[offset]`."""
+def _define_width(size: int) -> tuple[Any, Any]:
+    def vector_of(element: Any) -> _VectorType:
+        return _VectorType(element, size * 8 // element.bitwidth)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector_type = context.get_value_type(signature.return_type)
-        at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
-        return builder.load(builder.bitcast(at, vector_type.as_pointer()), align=1)
+    @_intrinsic
+    def load(_: Any, address: Any, offset: Any) -> Any:
+        """The vector that begins at `address[offset]`."""
 
-    return _vector_of(address.dtype)(address, offset), generate
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector_type = context.get_value_type(signature.return_type)
+            at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
+            return builder.load(builder.bitcast(at, vector_type.as_pointer()), align=1)
+
+        return vector_of(address.dtype)(address, offset), generate
+
+    @_intrinsic
+    def splat(_: Any, value: Any) -> Any:
+        """A vector with `value` in every lane."""
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _splat(builder, context.get_value_type(signature.return_type), args[0])
+
+        return vector_of(value)(value), generate
+
+    return load, splat
+
+
+load, splat = _define_width(VECTOR_BYTES)
+# A wide vector takes several registers, which is a way to unroll a loop.
+load_wide, splat_wide = _define_width(WIDE_BYTES)
 
 
 @_intrinsic
@@ -86,13 +102,34 @@ def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
 
 
 @_intrinsic
-def splat(_: Any, value: Any) -> Any:
-    """A vector with `value` in every lane."""
+def exceeds(_: Any, values: Any, threshold: Any, if_nan: Any) -> Any:
+    """1.0 in the lanes that are above `threshold`, and 0.0 in the others."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _splat(builder, context.get_value_type(signature.return_type), args[0])
+        kind = args[0].type
+        limit, one = _splat(builder, kind, args[1]), _splat(builder, kind, kind.element(1))
+        above = builder.select(builder.fcmp_ordered(">", args[0], limit), one, kind(None))
+        missing = builder.fcmp_unordered("uno", args[0], args[0])
+        return builder.select(missing, _splat(builder, kind, args[2]), above)
 
-    return _vector_of(value)(value), generate
+    return values(values, types.float64, types.float64), generate
+
+
+@_intrinsic
+def sum_lanes(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        terms = [builder.extract_element(args[0], _INT32(lane)) for lane in range(vector.lanes)]
+        while half := len(terms) // 2:
+            terms = list(map(builder.fadd, terms[:half], terms[half:]))
+        return terms[0]
+
+    return vector.element(vector), generate
+
+
+@_intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The number of the lowest bit that is set in a word that is not 0."""
+    return word(word), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 @_intrinsic
@@ -131,7 +168,8 @@ def _define_operator(python_operators: tuple[Any, ...], instruction: str) -> Non
         if right != left:
             scalar = context.cast(builder, operand, right, left.element)
             operand = _splat(builder, args[0].type, scalar)
-        return getattr(builder, instruction)(args[0], operand)
+        fused = ["contract"] if isinstance(left.element, types.Float) else []
+        return getattr(builder, instruction)(args[0], operand, flags=fused)
 
     for python_operator in python_operators:
         type_callable(python_operator)(resolve)
@@ -147,3 +185,4 @@ _define_operator((operator.rshift,), "lshr")
 _define_operator((operator.add, operator.iadd), "fadd")
 _define_operator((operator.sub, operator.isub), "fsub")
 _define_operator((operator.mul, operator.imul), "fmul")
+_define_operator((operator.truediv,), "fdiv")

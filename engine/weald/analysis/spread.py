@@ -1,0 +1,47 @@
+"""How far a bagged forest's trees disagree."""
+
+import numpy as np
+
+from weald.engine import outcomes
+from weald.engine.traversal import Traversal
+from weald.errors import NotApplicableError
+from weald.model import Model
+from weald.model.arrays import Floats
+
+_CELLS = 2**20
+
+
+class Spread:
+    def __init__(self, model: Model, traversal: Traversal) -> None:
+        trees = model.trees
+        members = np.bincount(
+            trees.tree_output // trees.width, minlength=trees.outputs // trees.width
+        )
+        if trees.ensemble != "bagged" or np.ptp(members) or model.schema.task == "anomaly":
+            raise NotApplicableError(
+                "spread is for bagged forests, whose trees each give a whole prediction; "
+                "this model's trees give parts of one"
+            )
+        self._model, self._traversal = model, traversal
+        # (members, trees a member): a member is one tree for each group of outputs.
+        self._members = traversal.layout.leaves.order.reshape(len(members), -1).T
+        self._scale = (1 if trees.tree_weight is not None else members[0]) / trees.divisor
+
+    def __call__(self, rows: Floats) -> Floats:
+        """The standard deviation of the trees' scores, with the targets' columns side by side."""
+        step = max(1, _CELLS // (len(self._members) * self._model.trees.outputs))
+        return np.concatenate(
+            [self._of(rows[start : start + step]) for start in range(0, len(rows) or 1, step)]
+        )
+
+    def _of(self, rows: Floats) -> Floats:
+        trees = self._model.trees
+        values = trees.leaf_value[self._traversal.leaves(rows)[:, self._members]]
+        margins = np.ascontiguousarray(values.reshape(-1, trees.outputs) * self._scale + trees.base)
+        scores = np.hstack(
+            [outcomes.scores(target, margins) for target in self._model.schema.targets]
+        )
+        deviation: Floats = scores.reshape(len(rows), len(self._members), scores.shape[1]).std(
+            axis=1
+        )
+        return deviation
