@@ -147,7 +147,7 @@ def faults(
 
 
 def evidently_alarms(reference: pd.DataFrame, window: pd.DataFrame) -> tuple[bool, bool]:
-    """With its defaults: whether any column drifted, and whether the data set did (half of them)."""
+    """With its defaults: whether any column drifted, and whether the data set (half) did."""
     os.environ["DO_NOT_TRACK"] = "1"
     from evidently import Report
     from evidently.metrics import DriftedColumnsCount
