@@ -12,7 +12,9 @@ PLUGINS = Path(sys.executable).parent
 
 
 def protoc(*arguments: str) -> None:
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO}", *arguments], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO}", *arguments], check=True
+    )
 
 
 def generate() -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""The Weald server and the `weald` command."""

@@ -1,0 +1,70 @@
+"""Predict and PredictProba."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from weald_client.arrays import read_reply, write_numbers
+from weald_client.calls import Exchange, Version, version_text
+from weald_client.rows import write_rows
+from weald_client.v1 import prediction_pb2 as messages
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """`values` is (rows,), or (rows, targets) if there are several."""
+
+    values: np.ndarray
+    version: int
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities:
+    """`values` is (rows, classes). It and `classes` are lists if there are several targets."""
+
+    values: Any
+    classes: Any
+    version: int
+
+
+def predict(
+    model: str,
+    X: Any,
+    *,
+    version: Version = None,
+    base_margin: Any = None,
+    timeout: float | None = None,
+) -> Exchange[Predictions]:
+    """A label or a value for each row."""
+    request = messages.PredictRequest(model=model, version=version_text(version))
+    write_rows(request.rows, X)
+    write_numbers(request.base_margin, base_margin, "base_margin")
+    return Exchange("Predict", request, _predictions, timeout)
+
+
+def predict_proba(
+    model: str,
+    X: Any,
+    *,
+    version: Version = None,
+    base_margin: Any = None,
+    timeout: float | None = None,
+) -> Exchange[Probabilities]:
+    """Each class's probability for each row."""
+    request = messages.PredictProbaRequest(model=model, version=version_text(version))
+    write_rows(request.rows, X)
+    write_numbers(request.base_margin, base_margin, "base_margin")
+    return Exchange("PredictProba", request, _probabilities, timeout)
+
+
+def _predictions(response: messages.PredictResponse) -> Predictions:
+    return Predictions(read_reply(response.predictions), response.version)
+
+
+def _probabilities(response: messages.PredictProbaResponse) -> Probabilities:
+    values = [read_reply(target.probabilities) for target in response.targets]
+    classes = [read_reply(target.classes) for target in response.targets]
+    if len(values) == 1:
+        return Probabilities(values[0], classes[0], response.version)
+    return Probabilities(values, classes, response.version)

@@ -1,0 +1,77 @@
+"""What a call can raise. Messages name the cause and never quote a row's values."""
+
+import grpc
+
+# The trailer by which a server tells a full queue, which is worth a retry, from a passed limit.
+OVERLOADED_TRAILER = ("weald-overloaded", "1")
+
+
+class ClientError(Exception):
+    """A call failed. `code` is its gRPC status."""
+
+    code = grpc.StatusCode.UNKNOWN
+
+
+class InputError(ClientError, ValueError):
+    """The rows or arguments are wrong."""
+
+    code = grpc.StatusCode.INVALID_ARGUMENT
+
+
+class NotFoundError(ClientError, LookupError):
+    """The server has no such model or version."""
+
+    code = grpc.StatusCode.NOT_FOUND
+
+
+class NotApplicableError(ClientError):
+    """The method is not defined for this model, or the version's file was refused."""
+
+    code = grpc.StatusCode.FAILED_PRECONDITION
+
+
+class LimitError(ClientError):
+    """The call is past a limit of size or cost, and would be again."""
+
+    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class OverloadedError(ClientError):
+    """The server's queue is full. The call was not started."""
+
+    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class DeadlineError(ClientError, TimeoutError):
+    """The timeout passed."""
+
+    code = grpc.StatusCode.DEADLINE_EXCEEDED
+
+
+class UnavailableError(ClientError, ConnectionError):
+    """The server cannot be reached, or is starting or stopping."""
+
+    code = grpc.StatusCode.UNAVAILABLE
+
+
+_BY_CODE = {
+    kind.code: kind
+    for kind in (
+        InputError,
+        NotFoundError,
+        NotApplicableError,
+        LimitError,
+        DeadlineError,
+        UnavailableError,
+    )
+}
+
+
+def from_rpc_error(failure: grpc.RpcError) -> ClientError:
+    overloaded = any(
+        tuple(pair) == OVERLOADED_TRAILER for pair in failure.trailing_metadata() or ()
+    )
+    kind = OverloadedError if overloaded else _BY_CODE.get(failure.code(), ClientError)
+    error = kind(failure.details())
+    error.code = failure.code()
+    return error

@@ -1,0 +1,1 @@
+"""The transports. Each turns its requests into calls on the core, and errors into statuses."""

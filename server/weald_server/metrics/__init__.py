@@ -1,0 +1,1 @@
+"""Counts that can be added up between processes, and their exposure to Prometheus."""

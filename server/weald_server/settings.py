@@ -1,0 +1,38 @@
+"""What can be set about a server. Each field is a flag of `weald serve`, and a WEALD_ variable."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+MIB = 1 << 20
+
+
+def _setting(default: Value, meaning: str, **bounds: Any) -> Value:
+    return field(default=default, metadata={"help": meaning, **bounds})
+
+
+@dataclass(frozen=True)
+class Settings:
+    grpc: str = _setting("127.0.0.1:8500", "Where gRPC listens. Port 0 takes any free port.")
+    http: str = _setting("127.0.0.1:8501", "Where HTTP listens.")
+
+    poll_seconds: float = _setting(1.0, "How often the registry is read.", min=0.01)
+    absence_seconds: float = _setting(
+        300.0, "How long files must be missing from a registry before that counts.", min=0
+    )
+    spare_versions: int = _setting(8, "Versions kept loaded besides those in use.", min=1)
+    spare_mib: int = _setting(512, "The total size of those versions' files.", min=0)
+
+    scoring_threads: int = _setting(8, "Quick calls that run at once.", min=1)
+    scoring_queue: int = _setting(512, "Quick calls that may wait.", min=1)
+    analysis_threads: int = _setting(2, "Slow calls that run at once.", min=1)
+    analysis_queue: int = _setting(32, "Slow calls that may wait.", min=1)
+
+    max_message_mib: int = _setting(256, "The largest request or reply.", min=1, max=2047)
+    max_rows: int = _setting(1_000_000, "The most rows in a call.", min=1)
+    max_model_mib: int = _setting(4096, "The largest model file.", min=1)
+
+    drain_delay_seconds: float = _setting(
+        0.0, "After SIGTERM, how long new calls are still taken while not ready.", min=0
+    )
+    drain_seconds: float = _setting(25.0, "How long calls then have to finish.", min=0)
