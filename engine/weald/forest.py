@@ -130,7 +130,7 @@ class Forest:
 
         The last is measured on `X`, or else is the one stored from the reference rows.
         """
-        stored = self.model.reference and self.model.reference.mean_abs_shap
+        stored = self.model.reference.mean_abs_shap if self.model.reference else None
         if kind != "mean_abs_shap":
             values = importance.structural(self.model, kind)
             if X is not None:

@@ -102,7 +102,7 @@ def test_features_rank_by_drift_and_by_reliance(forest):
     report = forest.drift(X)
     assert report.features == ["x5", "x0"]
     assert [each.name for each in report.by_impact[:2]] == ["x0", "x5"]
-    assert report.by_drift[0].moved_most == ("missing", 0, 0.5)
+    assert report.by_drift[0].moved_most == ("(missing)", 0, 0.5)
 
 
 def test_predictions_are_watched_against_either_baseline(forest, held_out):
@@ -138,8 +138,8 @@ def test_categories_are_named_unless_they_are_rare():
     )
     assert report.features == ["ward"]
     ward, code = (finding(report, name).bins for name in X)
-    assert {bin.label for bin in ward} == {"<b>", "icu", "unseen", "missing"}
-    assert finding(report, "ward").moved_most == ("unseen", 0.002, 0.102)
+    assert {bin.label for bin in ward} == {"<b>", "icu", "(unseen)", "(missing)"}
+    assert finding(report, "ward").moved_most == ("(unseen)", 0.002, 0.102)
     assert len(code) == 30
     assert code[0].label == "0, 1, 2 and 4 more"
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.jit import inline, kernel
+from weald.kernels.jit import Int, inline, kernel
 from weald.kernels.simd import choose, pointer
 from weald.model.arrays import Bytes, Flags, Floats, Indices
 
@@ -32,7 +32,7 @@ class Paths(NamedTuple):
 
 
 @inline
-def goes_right(paths: Paths, split: int, value: float) -> bool:
+def goes_right(paths: Paths, split: Int, value: float) -> bool:
     missing, threshold = value != value, pointer(paths.threshold, 0)[split]
     right = value > threshold
     if len(paths.category_sets) and paths.is_category[paths.feature[split]]:
@@ -42,11 +42,11 @@ def goes_right(paths: Paths, split: int, value: float) -> bool:
 
 
 @inline
-def share_after(paths: Paths, start: int, edge: int) -> float:
+def share_after(paths: Paths, start: Int, edge: int) -> float:
     """As `share_before`, with this edge of the tree that begins at `start` included."""
     split = start + ((edge - 1) >> 1)
     right_share = pointer(paths.right_share, 0)[split]
-    share = choose(edge & 1 == 0, right_share, 1.0 - right_share)
+    share = abs((edge & 1) - right_share)
     return float(pointer(paths.share_before, 0)[split] * share)
 
 

@@ -18,6 +18,9 @@ from weald.kernels.simd import (
 )
 from weald.model.arrays import Floats
 
+# x86 has no conditional move for floats, so LLVM would turn a choice of two into a branch.
+_AS_FLOAT = np.array([0.0, 1.0])
+
 
 @kernel
 def shap_of_row(
@@ -97,7 +100,7 @@ def _decide(
     followed[0] = 1.0
     for split in range(splits):
         either = followed[earlier[split]]
-        right = choose(goes_right(paths, start + split, row[feature[split]]), either, 0.0)
+        right = either * _AS_FLOAT[int(goes_right(paths, start + split, row[feature[split]]))]
         pulls[split] = right - either * right_share[split]
         followed[2 * split + 1], followed[2 * split + 2] = either - right, right
     for edge in range(2 * splits):

@@ -22,7 +22,7 @@ from weald.model.arrays import Floats
 
 MAX_PATH_FEATURES = 512
 _BLOCK = 2 * LANES
-_FEWEST_IN_A_BLOCK = 5
+_FEWEST_IN_A_BLOCK = 6
 _NO_PAIRS = np.empty((0, 0, 0))
 
 
@@ -51,14 +51,11 @@ class Explainer:
         visits = np.diff(trees.tree_start) * (trees.width - self._first_column)
         points = (self._paths.most_features + 1) // 2
         cells = self._features * trees.outputs
-        self.row_cost = float(visits @ (2 + points)) + 10 * cells
+        self.row_cost = float(visits @ (2 + 1.5 * points)) + 10 * cells
         self.interaction_cost = (
             float(visits @ (-(-points // POINTS) * 60)) + 20 * cells * self._features
         )
-        self.pair_cost = (
-            float(np.sqrt(visits * (trees.width - self._first_column)).sum() * 25)
-            + 50 * trees.outputs**2
-        )
+        self.pair_cost = float(visits.sum() + 100 * trees.count + 100 * trees.outputs**2)
 
     def warm(self) -> None:
         """Compile the kernels, or load them from the cache."""
