@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -112,18 +112,24 @@ class Forest:
         """(rows, trees): as `leaves`, but each is an index into the model's leaf arrays."""
         return self._map(X, self._traversal.leaves)
 
-    def spread(self, X: Any) -> Any:
-        """The standard deviation of a bagged forest's trees' answers.
+    def spread(self, X: Any, *, chosen: bool = False) -> Any:
+        """The standard deviation of a bagged forest's trees' answers, shaped as `predict_proba`.
 
-        It is shaped as `predict` for a regression, and as `predict_proba` for a classifier.
+        For a regression, or with `chosen` for each row's predicted class, it is shaped as `predict`.
         """
-        deviation, targets = self._map(X, self._spread), self.schema.targets
-        if self.schema.task == "regression":
-            return deviation[:, 0] if len(targets) == 1 else deviation
-        each = np.split(
-            deviation, np.cumsum([len(target.classes) for target in targets])[:-1], axis=1
-        )
-        return each[0] if len(each) == 1 else each
+        chosen = chosen or self.schema.task == "regression"
+        deviation = self._map(X, partial(self._spread, chosen=chosen))
+        if len(self.schema.targets) == 1:
+            return deviation[:, 0] if chosen else deviation
+        ends = np.cumsum([len(target.classes) for target in self.schema.targets])
+        return deviation if chosen else np.split(deviation, ends[:-1], axis=1)
+
+    @property
+    def default_importance(self) -> str:
+        """The best kind that needs no rows. Gain favours features with many values."""
+        if self.model.reference and self.model.reference.mean_abs_shap is not None:
+            return "mean_abs_shap"
+        return "split_count" if self.model.trees.gain is None else "gain"
 
     def importance(self, kind: str = "gain", X: Any = None) -> dict[str, float]:
         """Each feature's "gain", "split_count", "cover", "mean_depth" or "mean_abs_shap".

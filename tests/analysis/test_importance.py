@@ -75,6 +75,10 @@ def test_spread_is_the_deviation_of_the_trees(regressor):
     np.testing.assert_allclose(
         weald.convert(classifier).spread(X), np.std(each, axis=0), atol=1e-12
     )
+    expected = np.std(each, axis=0)[range(len(X)), classifier.predict(X)]
+    np.testing.assert_allclose(
+        weald.convert(classifier).spread(X, chosen=True), expected, atol=1e-12
+    )
     with pytest.raises(NotApplicableError, match="bagged"):
         weald.convert(xgboost.XGBRegressor(n_estimators=2).fit(X, y)).spread(X)
 
@@ -89,7 +93,7 @@ def test_decision_path_follows_scikit_learns(regressor):
         assert (path.leaf, path.values) == (leaf, (tree.tree_.value[leaf, 0, 0],))
         features, thresholds = tree.tree_.feature[splits], tree.tree_.threshold[splits]
         assert [step.feature for step in path.steps] == [f"x{index}" for index in features]
-        assert [step.answer for step in path.steps] == list(row[features] > thresholds)
+        assert [step.answer == "yes" for step in path.steps] == list(row[features] > thresholds)
 
 
 @pytest.mark.parametrize(

@@ -20,12 +20,10 @@ _MOST_LISTED = 12
 class Step:
     feature: str
     question: str
-    answer: bool
-    missing: bool  # the value was missing, and the answer is the one that training gave to those
+    answer: str  # "yes" or "no", or for a missing value "missing, taken as yes" or "... no"
 
     def __str__(self) -> str:
-        answer = "yes" if self.answer else "no"
-        return f"{self.question} {f'missing, taken as {answer}' if self.missing else answer}"
+        return f"{self.question} {self.answer}"
 
 
 @dataclass(frozen=True)
@@ -69,10 +67,10 @@ def _path(
     while node >= 0:
         right = bool(leaf >= trees.topology.middle_leaf[node])
         asked, index = ask(node), trees.feature[node]
-        missing = bool(np.isnan(row[index])) and not asked.about_missing
-        steps.append(
-            Step(model.schema.names[index], asked.text, right == asked.right_is_yes, missing)
-        )
+        answer = "yes" if right == asked.right_is_yes else "no"
+        if np.isnan(row[index]) and not asked.about_missing:
+            answer = f"missing, taken as {answer}"
+        steps.append(Step(model.schema.names[index], asked.text, answer))
         node = trees.children[node, int(right)]
     return DecisionPath(
         tuple(steps), int(trees.leaf_id[leaf]), tuple(trees.leaf_value[leaf].tolist())

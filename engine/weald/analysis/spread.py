@@ -27,21 +27,24 @@ class Spread:
         self._members = traversal.layout.leaves.order.reshape(len(members), -1).T
         self._scale = (1 if trees.tree_weight is not None else members[0]) / trees.divisor
 
-    def __call__(self, rows: Floats) -> Floats:
-        """The standard deviation of the trees' scores, with the targets' columns side by side."""
-        step = max(1, _CELLS // (len(self._members) * self._model.trees.outputs))
-        return np.concatenate(
-            [self._of(rows[start : start + step]) for start in range(0, len(rows) or 1, step)]
-        )
+    def __call__(self, rows: Floats, chosen: bool) -> Floats:
+        """The standard deviation of the trees' scores, with the targets' columns side by side.
 
-    def _of(self, rows: Floats) -> Floats:
-        trees = self._model.trees
+        With `chosen`, a target has one column: that of each row's predicted class.
+        """
+        step = max(1, _CELLS // (len(self._members) * self._model.trees.outputs))
+        starts = range(0, len(rows) or 1, step)
+        return np.concatenate([self._of(rows[start : start + step], chosen) for start in starts])
+
+    def _of(self, rows: Floats, chosen: bool) -> Floats:
+        trees, columns = self._model.trees, []
         values = trees.leaf_value[self._traversal.leaves(rows)[:, self._members]]
         margins = np.ascontiguousarray(values.reshape(-1, trees.outputs) * self._scale + trees.base)
-        scores = np.hstack(
-            [outcomes.scores(target, margins) for target in self._model.schema.targets]
-        )
-        deviation: Floats = scores.reshape(len(rows), len(self._members), scores.shape[1]).std(
-            axis=1
-        )
-        return deviation
+        for target in self._model.schema.targets:
+            scores = outcomes.scores(target, margins)
+            deviation = scores.reshape(len(rows), len(self._members), scores.shape[1]).std(axis=1)
+            if chosen and target.classes:
+                choices = outcomes.choices(target, self._traversal.margins(rows))
+                deviation = np.take_along_axis(deviation, choices[:, None], axis=1)
+            columns.append(deviation)
+        return np.hstack(columns)

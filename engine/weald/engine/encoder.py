@@ -34,7 +34,8 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self._features = schema.features
         self._reader = TableReader(schema)
-        rules, vocabulary = [], []
+        rules = []
+        vocabulary: list[tuple[float, int]] = []
         for feature in schema.features:
             rules.append(_rule(feature, len(vocabulary)))
             if not feature.is_text:

@@ -78,12 +78,12 @@ def _distinct_tests(model: Model) -> _Tests:
             entries.append(np.append(distinct, np.inf))
             continue
         feature = model.schema.features[index]
-        keys = 2 * trees.threshold[splits].astype(np.int64) + trees.missing_right[splits]
-        distinct, test[splits] = np.unique(keys, return_inverse=True)
-        packed = trees.category_sets[distinct[:, None] // 2 + np.arange(feature.set_bytes)]
+        keys: Integers = 2 * trees.threshold[splits].astype(np.int64) + trees.missing_right[splits]
+        asked, test[splits] = np.unique(keys, return_inverse=True)
+        packed = trees.category_sets[asked[:, None] // 2 + np.arange(feature.set_bytes)]
         bits = np.unpackbits(packed, axis=1, count=len(feature.categories) + 1, bitorder="little")
-        sets.append(np.column_stack([bits.view(np.bool_), distinct % 2 == 1]))
-        entries.append(first_bit + len(distinct) * np.arange(sets[-1].shape[1], dtype=np.float64))
+        sets.append(np.column_stack([bits.view(np.bool_), asked % 2 == 1]))
+        entries.append(first_bit + len(asked) * np.arange(sets[-1].shape[1], dtype=np.float64))
         first_bit += sets[-1].size
     if max(first_bit, 2 * FIELDS * trees.leaves) >= 2**31:
         raise LimitError("a forest may have 350 million leaves and 250 MB of category sets")

@@ -25,7 +25,7 @@ def encode_cells(rules: Floats, vocabulary: Floats, matrix: Floats) -> int:
     `vocabulary` is (2, categories): each feature's values, ascending, above their codes.
     Returns -1, or cell number · PROBLEM_KINDS + problem for the first bad cell.
     """
-    rows, features = matrix.shape
+    rows, features = len(matrix), len(rules)
     values = pointer(matrix, 0)
     for row in range(rows):
         for feature in range(features):

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 
+# In a kernel, int() of a narrower integer stays narrow, so indices are widened with np.int64.
+Int = int | np.int64
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PART = {
     "error_model": "numpy",

@@ -3,7 +3,7 @@
 import math
 from typing import get_args
 
-from weald.kernels.jit import inline, kernel
+from weald.kernels.jit import Int, inline, kernel
 from weald.model.arrays import Floats
 from weald.model.schema import Link
 
@@ -13,7 +13,7 @@ IDENTITY, SIGMOID, SOFTMAX, EXP, SOFTPLUS, SIGNED_SQUARE, STEP = range(len(LINKS
 
 @kernel
 def apply_link(
-    margins: Floats, first: int, width: int, link: int, scale: float, out: Floats
+    margins: Floats, first: Int, width: int, link: int, scale: float, out: Floats
 ) -> None:
     """Score the margins `first` to `first + width`. One score p fills two columns as (1 - p, p)."""
     for row in range(len(margins)):

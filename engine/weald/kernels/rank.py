@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.jit import inline
+from weald.kernels.jit import Int, inline
 from weald.kernels.simd import Pointer, choose, pointer
 from weald.model.arrays import Floats, Indices
 
@@ -30,7 +30,7 @@ class Ranking(NamedTuple):
 
 
 @inline
-def count_below(thresholds: Pointer, ranks: int, value: float) -> int:
+def count_below(thresholds: Pointer, ranks: Int, value: float) -> int:
     found = 0
     while ranks > 1:
         half = ranks >> 1
@@ -88,5 +88,5 @@ def set_cells(ranking: Ranking, used: int, rank: int, value: float, cells: Point
 
 
 @inline
-def _category_rank(code: float, ranks: int) -> int:
+def _category_rank(code: float, ranks: Int) -> int:
     return int(choose(code != code, np.float64(ranks - 1), code))
