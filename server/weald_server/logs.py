@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 _logger = logging.getLogger("weald")
 
 
-def log(event: str, level: int = logging.INFO, **fields: object) -> None:
+def log(event: str, level: int = logging.INFO, /, **fields: object) -> None:
     """Log an event. No field may hold a value from a row."""
     _logger.log(level, event, extra={"fields": fields})
 

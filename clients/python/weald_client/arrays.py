@@ -81,7 +81,8 @@ def read_array(message: data.Array) -> np.ndarray:
         return array
     if ((array < 0) | (array >= len(message.texts))).any():
         raise InputError("an array holds an index that is outside its texts")
-    return np.array(message.texts[:], object)[array.ravel()].reshape(shape)
+    texts: np.ndarray = np.array(message.texts[:], object)[array.ravel()]
+    return texts.reshape(shape)
 
 
 def read_reply(message: data.Array) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What a call can raise. Messages name the cause and never quote a row's values."""
 
+from typing import Any
+
 import grpc
 
 # The trailer by which a server tells a full queue, which is worth a retry, from a passed limit.
@@ -68,9 +70,8 @@ _BY_CODE = {
 
 
 def from_rpc_error(failure: grpc.RpcError) -> ClientError:
-    overloaded = any(
-        tuple(pair) == OVERLOADED_TRAILER for pair in failure.trailing_metadata() or ()
-    )
+    trailers: Any = failure.trailing_metadata() or ()
+    overloaded = OVERLOADED_TRAILER in map(tuple, trailers)
     kind = OverloadedError if overloaded else _BY_CODE.get(failure.code(), ClientError)
     error = kind(failure.details())
     error.code = failure.code()

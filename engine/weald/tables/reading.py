@@ -3,6 +3,7 @@
 import glob
 import os
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -36,7 +37,7 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, np.ndarray]:
 
 
 def _filled(column: object) -> np.ndarray:
-    masked = np.ma.asarray(column)
+    masked: Any = np.ma.asarray(column)
     if not np.ma.is_masked(masked):
         return np.asarray(masked)
     if masked.dtype.kind in "biuf":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NoReturn
 
 import grpc
@@ -42,7 +43,8 @@ class GrpcServer:
                 ("grpc.max_receive_message_length", most_bytes),
             ],
         )
-        self._health = _Health(checks)
+        self._health = health.HealthServicer()
+        self._health.Check = _on(checks, partial(self._health.Check))
         self.set_serving(False)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         services = SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
@@ -65,18 +67,11 @@ class GrpcServer:
             pool.shutdown(wait=False)
 
 
-class _Health(health.HealthServicer):
-    def __init__(self, pool: ThreadPoolExecutor) -> None:
-        super().__init__()
-        check = self.Check
-        self.Check = _on(pool, lambda request, context: check(request, context))  # type: ignore[method-assign]
-
-
 class _Router(grpc.GenericRpcHandler):
     """Runs on grpcio's one polling thread, before a call is queued or its request is read."""
 
     def __init__(self, core: Core, refusals: ThreadPoolExecutor) -> None:
-        self._routes = {}
+        self._routes: dict[str, tuple[Lane, Any, Any]] = {}
         for method in SERVICE.methods:
             lane = core.lanes[RPCS[method.name].lane]
             self._routes[f"/{SERVICE.full_name}/{method.name}"] = (

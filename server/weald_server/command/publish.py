@@ -1,7 +1,7 @@
 """weald publish"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -19,6 +19,12 @@ def publish(
     target: Annotated[
         str | None, typer.Option(help="The reference table's column of true outcomes.")
     ] = None,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="The model was not trained on the reference rows.")
+    ] = False,
+    keep_rows: Annotated[
+        bool, typer.Option("--keep-rows", help="Store records of the rows, not only aggregates.")
+    ] = False,
     trust_pickle: Annotated[
         bool, typer.Option("--trust-pickle", help="Open a pickle, which can run any code.")
     ] = False,
@@ -29,10 +35,14 @@ def publish(
     """Convert a saved model, and store it as the next version."""
     import weald
     from weald.errors import InputError
+    from weald.model.schema import Link
     from weald.registry import Registry
     from weald.rollout import Rollouts
     from weald.tables import read_table
 
+    links = {known: known for known in get_args(Link)}
+    if link is not None and link not in links:
+        raise InputError(f"there is no link {link!r}; use one of {listed(list(links))}")
     rows = read_table(reference) if reference else None
     labels = None
     if target is not None:
@@ -48,7 +58,9 @@ def publish(
         reference=rows,
         labels=labels,
         trust_pickle=trust_pickle,
-        link=link,
+        link=links.get(link),
+        keep_rows=keep_rows,
+        held_out=held_out,
     )
     live = Rollouts(Registry(registry), name).live()
     state = (

@@ -1,0 +1,38 @@
+import subprocess
+import sys
+
+import joblib
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+import weald
+from tests.serving import WEALD
+
+
+def run(*arguments):
+    return subprocess.run([WEALD, *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, weald_server.command; print({'numpy', 'grpc'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_demo():
+    shown = run("demo", "--once").stdout
+    assert all(word in shown for word in ("setosa", "PredictProba", "Importance", "Similarity"))
+
+
+def test_publish_opens_a_pickle_only_when_trusted(tmp_path):
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    y = X[:, 0] > 0
+    saved, table, registry = tmp_path / "m.joblib", tmp_path / "t.csv", tmp_path / "registry"
+    joblib.dump(DecisionTreeClassifier().fit(X, y * 1), saved)
+    np.savetxt(table, np.column_stack([X, y]), "%g", ",", header="x0,x1,y", comments="")
+    publish = "publish", saved, "--registry", registry, "--name", "m"
+
+    refused = run(*publish)
+    assert (refused.returncode, refused.stderr.count("\n"), registry.exists()) == (1, 1, False)
+    done = run(*publish, "--trust-pickle", "--reference", table, "--target", "y")
+    assert done.stdout == "Published m version 1. It is live.\n", done.stderr
+    assert weald.load(registry, "m").model.reference.rows == 80
