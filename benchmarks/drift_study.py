@@ -135,7 +135,8 @@ def faults(
         name, X = rng.choice(numbers[:5]), split.window(250)
         yield "Half sigma", name, X.assign(**{name: X[name] + training[name].std() / 2})
         yield "20% blank", name, X.assign(**{name: X[name].mask(X.index < 50)})
-        yield "Changed unit", name, X.assign(**{name: X[name] * 2.2})
+        for factor in (2.2, 10):
+            yield f"Unit times {factor}", name, X.assign(**{name: X[name] * factor})
         if categories_of(training):
             name = rng.choice(categories_of(training))
             column = X[name].cat.add_categories("new").mask(X.index < 25, "new")

@@ -115,7 +115,7 @@ class Forest:
     def spread(self, X: Any, *, chosen: bool = False) -> Any:
         """The standard deviation of a bagged forest's trees' answers, shaped as `predict_proba`.
 
-        For a regression, or with `chosen` for each row's predicted class, it is shaped as `predict`.
+        For a regression, or with `chosen` for just the predicted class, it is shaped as `predict`.
         """
         chosen = chosen or self.schema.task == "regression"
         deviation = self._map(X, partial(self._spread, chosen=chosen))
