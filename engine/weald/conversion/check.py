@@ -35,8 +35,8 @@ def check(oracle: Oracle, margin: Callable[[Any], Floats], reference: Any = None
             if wrong.any():
                 raise ConversionError(
                     f"Weald's answers differ from the model's own on {wrong.sum()} of {len(wrong)} "
-                    f"{what}, first on row {numbers[part][wrong.argmax()]}, so it is not published; "
-                    "if the model was not altered after fitting, please report this"
+                    f"{what}, first on row {numbers[part][wrong.argmax()]}, so it is not "
+                    "published; if the model was not altered after fitting, please report this"
                 )
             compared += len(wrong)
     if not compared:

@@ -86,6 +86,8 @@ def _pipeline(model: Any, options: Options) -> Reading:
         columns, sparse = transform(name, step, columns, sparse)
     narrow = all(column.float32 for column in columns)
     inner = read_estimator(last, replace(options, is_float32=lambda position, name: narrow))
+    if sparse and inner.model.origin.library == "LightGBM":
+        inner = lightgbm.for_sparse_rows(inner)
     folded = fold(names, naming, [Part(inner, columns, sparse)], inner.model.schema.targets)
     return _named(model, replace(folded, needs_names=given is not None, float32s=float32s))
 

@@ -29,7 +29,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class _Use:
-    """One feature of one part, and its distinct tests: a threshold and a side for missing values."""
+    """One feature of one part, and its distinct tests: a threshold and a side for gaps."""
 
     column: Column
     feature: Feature
@@ -167,8 +167,8 @@ def _none_is_missing(name: str, uses: Sequence[_Use]) -> bool:
     gaps = {value is None for e in encoders if e for value in e.known if not is_label(value)}
     if len(gaps) == 2:
         raise ConversionError(
-            f"the encoder of {name!r} has None and NaN as two categories, and Weald has one missing "
-            "value; use one of them throughout and refit"
+            f"the encoder of {name!r} has None and NaN as two categories, and Weald has one "
+            "missing value; use one of them throughout and refit"
         )
     return (
         True in gaps
@@ -181,6 +181,7 @@ def _category(
     name: str, uses: Sequence[_Use], none: bool, joined: dict[str, Any], sets: bytearray
 ) -> Feature:
     known: dict[Any, None] = {}
+    markers: list[Any] = []
     matches, encoders = set(), set()
     for use in filter(lambda use: use.is_categorical, uses):
         operations, encode = use.column.operations, use.column.first(Encode)
@@ -192,12 +193,12 @@ def _category(
             raise ConversionError(
                 f"{name!r} is scaled and then used as a category; do not scale it"
             )
-        markers = [marker for each in before if isinstance(each, Impute) for marker in each.markers]
-        values = [*(encode.known if encode else use.feature.categories), *markers]
-        known |= dict.fromkeys(filter(is_label, values))
+        markers += [mark for each in before if isinstance(each, Impute) for mark in each.markers]
+        known |= dict.fromkeys(filter(is_label, encode.known if encode else use.feature.categories))
         matches.add("exact" if encode else use.feature.match)
 
     text = any(isinstance(value, str) for value in known)
+    known |= dict.fromkeys(filter(is_label, markers))
     categories = [value for value in known if isinstance(value, str) == text]
     probe = Probe(
         np.array([*categories, unseen_among(categories), None if none else math.nan], "O")

@@ -84,6 +84,13 @@ def from_text(
     )
 
 
+def for_sparse_rows(reading: Reading) -> Reading:
+    """LightGBM leaves a sparse matrix's tiny values as they are, so its threshold stays too."""
+    trees = reading.model.trees
+    threshold = np.where(trees.threshold == just_below(-_TINY), -_TINY, trees.threshold)
+    return replace(reading, model=replace(reading.model, trees=replace(trees, threshold=threshold)))
+
+
 class _Columns:
     """What the model knows of each column. Part of that shows only in the splits."""
 

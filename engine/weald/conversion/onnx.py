@@ -28,9 +28,9 @@ def from_object(proto: Any) -> Reading:
     ensembles = [node for node in nodes if node.op_type.startswith("TreeEnsemble")]
     if len(ensembles) != 1 or ensembles[0].op_type not in _ENSEMBLES:
         raise ConversionError(
-            "the ONNX graph must have one TreeEnsembleClassifier or TreeEnsembleRegressor (ai.onnx.ml "
-            f"opset 1 to 3), and has {[node.op_type for node in ensembles] or 'none'}; "
-            "export it so, or publish the model that it was made from"
+            "the ONNX graph must have one TreeEnsembleClassifier or TreeEnsembleRegressor, "
+            f"and has {[node.op_type for node in ensembles] or 'none'}; export it for "
+            "ai.onnx.ml opset 3, or publish the model that it was made from"
         )
     ensemble = ensembles[0]
 

@@ -9,7 +9,7 @@ from weald.conversion.floats import just_below, through_float32
 from weald.conversion.nodes import NodeTree, flatten
 from weald.conversion.reading import linked_targets
 from weald.errors import ConversionError
-from weald.model import Feature, Schema, Target, Trees
+from weald.model import Cutoff, Feature, Head, Schema, Target, Trees
 from weald.model.schema import Link, Task
 
 _MODES = [b"LEAF"] + [b"BRANCH_" + mode for mode in b"LEQ LT GTE GT EQ NEQ".split()]
@@ -142,12 +142,16 @@ def _targets(
     if len(classes) == 2:
         # With one score, ONNX Runtime takes it for a probability if no weight is negative, and
         # else for a margin. With two, it picks the label by the sign of the second alone.
-        outputs, expected = 1, "identity" if (weights >= 0).all() else "sigmoid"
-        if len(set(column)) > 1 or len(base) > 1 or link != expected:
+        outputs, signed = 1, (weights < 0).any()
+        usable = link == "sigmoid" or (link == "identity" and not signed)
+        if len(set(column)) > 1 or len(base) > 1 or not usable:
             raise ConversionError(
                 "ONNX Runtime's answer for this binary classifier depends on the signs of its leaf "
                 f"weights, and is not the probability that the graph describes; {_CURE}"
             )
+        if link == "sigmoid" and not signed:  # the label then turns at a margin of 0.5
+            cutoff = Cutoff("margin", float(np.nextafter(0.5, 1)))
+            return "classification", (Target((Head(link=link),), tuple(classes), cutoff),), 1
     if outputs > len(column) + len(classes):
         raise ConversionError("the model is damaged: it has more targets than leaves")
     return *linked_targets(link, outputs, classes), outputs

@@ -107,7 +107,7 @@ def _imputer(step: Any, columns: list[Column], sparse: bool) -> Table:
 
 
 def _encoder(step: Any, columns: list[Column], sparse: bool) -> Table:
-    """Asks the encoder itself, so that dropped, infrequent and unknown categories come out right."""
+    """Asks the encoder itself, so that dropped, rare and unknown categories come out right."""
     one_hot, float32 = kind_of(step)[1] == "OneHotEncoder", step.dtype == np.float32
     asked = copy.copy(step)
     asked._sklearn_output_config, asked.sparse_output = {"transform": "default"}, True
