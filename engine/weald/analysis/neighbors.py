@@ -48,7 +48,7 @@ class NeighborSearch:
                 f"k must be a whole number from 1 to {self._rows}, the number of reference rows"
             )
         parts = map_slices(
-            lambda part: self.index.nearest(self._traversal.leaves(rows.values[part]), k),
+            lambda part: self.index.nearest(self._traversal.leaves(rows.values[part]), int(k)),
             len(rows),
             self._traversal.row_cost + self.index.row_cost + 200 * k,
             BLOCK,

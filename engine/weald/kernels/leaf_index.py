@@ -10,7 +10,7 @@ from weald.model.arrays import Bytes, Flags, Floats, Indices, Integers
 
 _LOW_BITS = np.uint64(0x1111_1111_1111_1111)
 _NIBBLE_LIMIT = 15
-_SPAN = 64  # rows that the search dismisses at once
+_SPAN = 256  # rows that the search dismisses at once
 _LAST_ROW = 2**32 - 1
 
 
@@ -104,7 +104,7 @@ def nearest(
         for row in range(k):
             _sift(heap, k, _key(counts[row], row))
             counts[row] = 0
-        if touched < index.rows // 32:
+        if touched < index.rows // 64:
             _offer_listed(index, pointer(queries, query * trees), trees, counts, heap, k)
         else:
             _offer_all(len(meetings), counts, heap, k)
@@ -130,7 +130,9 @@ def _meet(
     leaves, place = pointer(queries, query * trees), pointer(index.place, 0)
     following = pointer(leaves, trees if query + 1 < len(queries) else 0)
     for tree in range(trees):
-        prefetch(pointer(index.members, 0), place[2 * leaves[tree]])
+        members = pointer(index.members, place[2 * leaves[tree]])
+        for line in range(0, min(place[2 * leaves[tree] + 1] + 15, 256), 16):
+            prefetch(members, line)
         prefetch(place, 2 * following[tree])
     touched, sets = 0, 0
     for tree in range(trees):
@@ -139,8 +141,14 @@ def _meet(
         sets += size < 0
         touched += size
         members = pointer(index.members, start)
-        for member in range(size):
-            counts[members[member]] += 1
+        # Four at once: a load may have to wait for the address of the store before it.
+        for at in range(0, size - 3, 4):
+            a, b, c, d = members[at], members[at + 1], members[at + 2], members[at + 3]
+            counts[a], counts[b], counts[c], counts[d] = (
+                counts[a] + 1, counts[b] + 1, counts[c] + 1, counts[d] + 1
+            )  # fmt: skip
+        for at in range(max(size, 0) & ~3, size):
+            counts[members[at]] += 1
     crowded[sets] = crowded[sets + 1] = 0
     for first in range(0, sets, _NIBBLE_LIMIT):
         for at in range(first, min(first + _NIBBLE_LIMIT, sets), 3):
@@ -188,16 +196,16 @@ def _offer_listed(
 @inline
 def _offer_all(rows: int, counts: Pointer, heap: Pointer, k: int) -> None:
     for first in range(0, rows, _SPAN):
-        span = pointer(counts, first)
+        # LLVM would unroll a loop of constant length, and then not vectorize it.
+        span, length = pointer(counts, first), min(_SPAN, rows - first)
         most = span[0]
-        for row in range(_SPAN):
-            most = max(most, span[row])
+        for row in range(length):
+            most = choose(span[row] > most, span[row], most)
         # Rows come in order, so one that only ties with the worst so far loses to it.
-        if most > heap[0] >> 32:
-            for row in range(_SPAN):
-                if span[row] > heap[0] >> 32:
-                    _sift(heap, k, _key(span[row], first + row))
-        for row in range(_SPAN):
+        for row in range(length if most > heap[0] >> 32 else 0):
+            if span[row] > heap[0] >> 32:
+                _sift(heap, k, _key(span[row], first + row))
+        for row in range(length):
             span[row] = 0
 
 

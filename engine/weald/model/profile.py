@@ -53,14 +53,18 @@ class Profile:
     # training rows, so they stand in for the model unless the rows are known to be held out.
     prediction_source: Literal["held_out", "cut_trees"]
     counts: Integers  # (features + prediction columns + joint trees, SLOTS)
+    # The same, with each category that only one row has counted as unseen, if there are any.
+    counts_as_new: Integers | None = None
 
     def check(self, schema: Schema, rows: int) -> None:
         predicted, joint = prediction_columns(schema), self.joint
         self.features.check(schema.features)
         self.predictions.check(predicted)
         histograms = len(schema.features) + len(predicted) + joint.count
-        require_array("counts", self.counts, np.int64, histograms, SLOTS)
-        require((self.counts >= 0) & (self.counts <= rows), "a profile's count is out of range")
+        for counts in (self.counts, self.counts_as_new):
+            if counts is not None:
+                require_array("counts", counts, np.int64, histograms, SLOTS)
+                require((counts >= 0) & (counts <= rows), "a profile's count is out of range")
         require(np.diff(joint.tree_start) < SLOTS, f"a joint tree has over {SLOTS} cells")
         require(1 <= self.cut_trees <= joint.count, "cut_trees is out of range")
         require(joint.width == len(predicted), "a joint tree's cell must hold each prediction")

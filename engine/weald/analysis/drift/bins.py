@@ -12,6 +12,7 @@ from weald.model.profile import EDGES, MISSING, SLOTS, UNSEEN, VALUE_BINS, Bins
 from weald.model.reference import MIN_GROUP
 
 _QUANTILES = 10
+_OWN_BINS = 24
 _MOST_SPIKES = 9
 _SPIKE_SHARE = 0.05
 _LARGEST = float(np.finfo(np.float32).max) / 16  # leaves room to round up
@@ -33,18 +34,33 @@ def choose_bins(columns: Sequence[Feature], values: Floats, spikes: bool = True)
 
 
 def _category_bins(categories: int, codes: Floats) -> Bytes:
-    """Common categories get a bin each, and the rest share bins of about equal size."""
+    """Common categories get a bin each, others share bins, and absent ones count as unseen."""
     rows = np.bincount(codes.astype(np.int64), minlength=categories + 1)[:categories]
     bins = np.full(categories + 1, UNSEEN, np.uint8)
-    current, filled, left = 0, 0, int(rows.sum())
-    for code in np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)].tolist():
-        bins[code] = current
-        filled += int(rows[code])
-        if filled >= max(MIN_GROUP, left / (VALUE_BINS - current + 10)) and current < EDGES:
-            current, filled, left = current + 1, 0, left - filled
-    if filled < MIN_GROUP:  # too rare to name: even their presence would describe single rows
-        bins[bins == current] = UNSEEN
+    # Of many categories some are common here by luck, and would be rarer in every window.
+    few = np.count_nonzero(rows) <= _OWN_BINS
+    least = MIN_GROUP if few else max(3 * MIN_GROUP, len(codes) / 100)
+    common = np.argsort(-rows, kind="stable")[: min(_OWN_BINS, np.count_nonzero(rows >= least))]
+    bins[common], rows[common] = np.arange(len(common)), 0
+    # For the same reason the others are grouped in the order of their codes, not of their counts.
+    if rows.sum() >= MIN_GROUP:
+        groups = np.clip(rows.sum() // (3 * MIN_GROUP), 1, VALUE_BINS - len(common))
+        others = np.flatnonzero(rows)
+        bins[others] = len(common) + (np.cumsum(rows) - rows)[others] * groups // rows.sum()
     return bins
+
+
+def as_if_new(columns: Sequence[Feature], values: Floats) -> Floats:
+    """The rows as the rest would see them: a category that only one row has is unseen.
+
+    New rows bring new categories about as often as that (Good and Turing's estimate).
+    """
+    values = values.copy()
+    for column, cells in zip(columns, values.T, strict=True):
+        if column.kind == "category":
+            codes, rows = np.unique(cells, return_counts=True)
+            cells[np.isin(cells, codes[rows == 1])] = len(column.categories)
+    return values
 
 
 def _edges(ordered: np.ndarray, spikes: bool) -> np.ndarray:
@@ -82,33 +98,33 @@ class Binning:
     """Stored bins, ready for use."""
 
     def __init__(self, columns: Sequence[Feature], bins: Bins) -> None:
-        self.columns, self._bins = columns, bins
+        self.columns, self.bins = columns, bins
         codes = np.array([(len(c.categories) + 1) * (c.kind == "category") for c in columns])
         self._first_code = np.where(codes, np.cumsum(codes) - codes, -1).astype(np.int32)
         self._edges = np.pad(bins.edges, ((0, 0), (0, SLOTS - EDGES)), constant_values=np.inf)
 
     def count(self, values: Floats, counts: Integers) -> None:
         """Add encoded rows to the first histograms of `counts`, which must have room for them."""
-        count_values(self._edges, self._first_code, self._bins.category_bins, values, counts)
+        count_values(self._edges, self._first_code, self.bins.category_bins, values, counts)
 
     def category_bins(self, index: int) -> Bytes:
         start = self._first_code[index]
-        return self._bins.category_bins[start : start + len(self.columns[index].categories)]
+        return self.bins.category_bins[start : start + len(self.columns[index].categories)]
 
     def labels(self, index: int) -> dict[int, str]:
         """Words for each slot that a value of this column can reach, in order."""
         column = self.columns[index]
         if column.kind != "category":
-            edges = self._bins.edges[index]
+            edges = self.bins.edges[index]
             ends = [None, *edges[edges < np.inf], None]
             named = {slot: _interval(*ends[slot : slot + 2]) for slot in range(len(ends) - 1)}
-            return named | {MISSING: "missing"}
+            return named | {MISSING: "(missing)"}
         bins, named = self.category_bins(index), {}
         for slot in np.unique(bins[bins != UNSEEN]).tolist():
             codes = np.flatnonzero(bins == slot)
             shown = ", ".join(str(column.categories[code]) for code in codes[:3])
             named[slot] = shown if len(codes) <= 3 else f"{shown} and {len(codes) - 3} more"
-        return named | {UNSEEN: "unseen", MISSING: "missing"}
+        return named | {UNSEEN: "(unseen)", MISSING: "(missing)"}
 
 
 def _interval(above: np.float32 | None, up_to: np.float32 | None) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from weald.analysis.drift.bins import Binning
 from weald.model import Model, Trees
 from weald.model.arrays import Floats, Integers
-from weald.model.profile import SLOTS, UNSEEN, VALUE_BINS, Bins
+from weald.model.profile import SLOTS, UNSEEN, VALUE_BINS
 from weald.model.reference import MIN_GROUP
 
 _CUT_TREES = 16
@@ -37,7 +37,7 @@ class Node:
     children: Sequence["Node"] = ()
 
 
-def cut_trees(model: Model, leaf_rows: Integers) -> list[Node]:
+def cut_trees(model: Model, binning: Binning, leaf_rows: Integers) -> list[Node]:
     """The tops of some of the model's trees. `leaf_rows` is the reference rows in each leaf."""
     if model.real_class is not None:
         # Its splits were chosen for how many of these very rows they part, so all would look moved.
@@ -46,10 +46,12 @@ def cut_trees(model: Model, leaf_rows: Integers) -> list[Node]:
     wanted = min(_CUT_TREES, model.trees.count)
     spread = np.geomspace(1, model.trees.count, wanted).round().astype(int) - 1
     rows_before = np.concatenate([[0], np.cumsum(leaf_rows)])
-    return [_cut(model, tree, rows_before) for tree in np.maximum(spread, np.arange(wanted))]
+    return [
+        _cut(model, binning, tree, rows_before) for tree in np.maximum(spread, np.arange(wanted))
+    ]
 
 
-def _cut(model: Model, tree: int, rows_before: Integers) -> Node:
+def _cut(model: Model, binning: Binning, tree: int, rows_before: Integers) -> Node:
     trees, topology = model.trees, model.trees.topology
 
     def sides(split: int) -> tuple[int, int]:
@@ -70,27 +72,29 @@ def _cut(model: Model, tree: int, rows_before: Integers) -> Node:
     for _ in range(SLOTS - 1):
         if largest:
             _, split, node = heapq.heappop(largest)
-            node.question, node.children = _asked_at(model, split), (Node(), Node())
+            node.question, node.children = _asked_at(model, binning, split), (Node(), Node())
             for child, below in zip(node.children, trees.children[split], strict=True):
                 offer(child, below)
     return root
 
 
-def _asked_at(model: Model, split: int) -> _Question:
+def _asked_at(model: Model, binning: Binning, split: int) -> _Question:
     trees = model.trees
     feature, threshold, categories = int(trees.feature[split]), trees.threshold[split], None
     if model.is_category[feature]:
         size = model.schema.features[feature].set_bytes
-        categories = trees.category_sets[int(threshold) : int(threshold) + size].tobytes()
+        packed = trees.category_sets[int(threshold) : int(threshold) + size]
+        right, bins = np.unpackbits(packed, bitorder="little"), binning.category_bins(feature)
+        right[np.flatnonzero(bins == UNSEEN)] = right[len(bins)]  # as the bins have it
+        categories = np.packbits(right, bitorder="little").tobytes()
     return _Question(feature, threshold, trees.missing_right[split], categories)
 
 
-def grids(model: Model, bins: Bins, values: Floats, reliance: Floats) -> list[Node]:
+def grids(model: Model, binning: Binning, values: Floats, reliance: Floats) -> list[Node]:
     """For each feature that the model leans on most, a grid on it and its closest relative.
 
     Additive trees never ask about two features at once, and would not see such a pair come apart.
     """
-    binning = Binning(model.schema.features, bins)
     counts = np.zeros((len(reliance), SLOTS), np.int64)
     binning.count(values, counts)
     ranked = np.argsort(-reliance, kind="stable").tolist()
@@ -98,7 +102,7 @@ def grids(model: Model, bins: Bins, values: Floats, reliance: Floats) -> list[No
     ladders = [
         _category_ladder(index, binning, counts[index])
         if model.is_category[index]
-        else _number_ladder(index, bins.edges[index], counts[index])
+        else _number_ladder(index, binning.bins.edges[index], counts[index])
         for index in usable[:_PARTNERS]
     ]
     ladders = [ladder for ladder in ladders if ladder]

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from weald.analysis.drift import joint as cells
-from weald.analysis.drift.bins import choose_bins
+from weald.analysis.drift.bins import Binning, as_if_new, choose_bins
 from weald.analysis.drift.predictions import VOTERS, to_columns, watched_scores
-from weald.analysis.drift.watcher import Watcher, joint_traversal
-from weald.engine.encoder import Rows
-from weald.engine.traversal import Traversal
+from weald.analysis.drift.watcher import joint_traversal
+from weald.kernels.histogram import count_cells
 from weald.model import Model, Trees
 from weald.model.arrays import Floats, Indices, Integers
 from weald.model.profile import SLOTS, Profile, prediction_columns
@@ -17,47 +16,53 @@ from weald.model.profile import SLOTS, Profile, prediction_columns
 
 def make_profile(
     model: Model,
-    traversal: Traversal,
-    rows: Rows,
-    sample: Floats,
+    values: Floats,
+    margins: Floats,
     leaf_rows: Integers,
     reliance: Floats,
     held_out: bool,
 ) -> Profile:
-    """Bins and cells are chosen on `sample`, some of the `rows`, and then all are counted."""
+    """From encoded rows, their margins, and how many of them each of the model's leaves holds."""
     schema, predicted = model.schema, prediction_columns(model.schema)
-    scores = watched_scores(schema, traversal.margins(sample))
-    feature_bins = choose_bins(schema.features, sample)
+    scores = watched_scores(schema, margins)
+    features = Binning(schema.features, choose_bins(schema.features, values))
 
     def flattened(roots: list[cells.Node]) -> tuple[Trees, Indices, list[Floats]]:
         trees = cells.to_trees(roots, len(predicted))
-        reached = joint_traversal(schema, trees).leaves(sample)[:, : len(cut)]
-        return trees, reached, [_cell_means(trees, reached, each) for each in scores]
+        reached = joint_traversal(schema, trees).leaves(values)
+        return trees, reached, [_cell_means(trees, reached[:, : len(cut)], each) for each in scores]
 
     # The cut trees that follow the model's predictions best come first, and stand in for it.
-    cut = cells.cut_trees(model, leaf_rows)
+    cut = cells.cut_trees(model, features, leaf_rows)
     _, reached, means = flattened(cut)
     explained = sum((each**2).sum(axis=1)[reached].sum(axis=0) for each in means)
     cut = [cut[tree] for tree in np.argsort(-np.asarray(explained), kind="stable")]
-    joint, reached, means = flattened(cut + cells.grids(model, feature_bins, sample, reliance))
+    joint, reached, means = flattened(cut + cells.grids(model, features, values, reliance))
     joint = replace(joint, leaf_value=_rounded(np.nan_to_num(to_columns(schema, means)), reached))
 
-    if held_out:
-        prediction_bins = choose_bins(predicted, to_columns(schema, scores))
-    else:
-        votes = joint.leaf_value[reached[:, :VOTERS].ravel()]
-        prediction_bins = choose_bins(predicted, votes, spikes=False)
-    counts = np.zeros((len(schema.features) + len(predicted) + joint.count, SLOTS), np.int64)
-    profile = Profile(
-        feature_bins,
-        prediction_bins,
-        joint,
-        len(cut),
-        "held_out" if held_out else "cut_trees",
-        counts,
+    predictions = to_columns(schema, scores) if held_out else np.empty((0, len(predicted)))
+    votes = joint.leaf_value[reached[:, : min(VOTERS, len(cut))].ravel()]
+    bins = choose_bins(predicted, predictions if held_out else votes, spikes=held_out)
+
+    def counted(values: Floats, predictions: Floats) -> Integers:
+        counts = np.zeros((len(schema.features) + len(predicted) + joint.count, SLOTS), np.int64)
+        features.count(values, counts)
+        Binning(predicted, bins).count(predictions, counts[len(schema.features) :])
+        leaves = joint_traversal(schema, joint).leaves(values)
+        count_cells(joint.topology.leaf_start, leaves, counts[-joint.count :])
+        return counts
+
+    counts = counted(values, predictions)
+    as_new = counted(as_if_new(schema.features, values), as_if_new(predicted, predictions))
+    return Profile(
+        features=features.bins,
+        predictions=bins,
+        joint=joint,
+        cut_trees=len(cut),
+        prediction_source="held_out" if held_out else "cut_trees",
+        counts=counts,
+        counts_as_new=None if np.array_equal(counts, as_new) else as_new,
     )
-    Watcher(model, profile, traversal, rows.encoder).count(rows, counts, sample=False)
-    return profile
 
 
 def _cell_means(trees: Trees, reached: Indices, scores: Floats) -> Floats:

@@ -29,9 +29,7 @@ def compare(reference: Floats, current: Floats, ordered: Flags, budget: Floats) 
     """`ordered` marks histograms of numbers. `budget` is each one's share of the false alarms."""
     from scipy.special import chdtrc
 
-    reference_rows, rows = (
-        np.maximum(counts.sum(axis=1, keepdims=True), 1) for counts in (reference, current)
-    )
+    reference_rows, rows = _totals(reference), _totals(current)
     gaps = np.sqrt(reference / reference_rows) - np.sqrt(current / rows)
     distance = np.sqrt((gaps**2).sum(axis=1) / 2)
 
@@ -43,16 +41,38 @@ def compare(reference: Floats, current: Floats, ordered: Flags, budget: Floats) 
 
     each = _deviance(reference, current, share)
     alone = each + _deviance(reference_rows - reference, rows - current, share)
-    trend = np.where(ordered, _trend(reference[:, :VALUE_BINS], current[:, :VALUE_BINS]), 0)
-    tests = [
-        chdtrc(np.maximum(slots - 1, 1), each.sum(axis=1)),
-        # Chernoff's bound, which holds however few rows a slot has.
-        np.maximum(slots, 1) * np.exp(-alone.max(axis=1) / 2),
-        chdtrc(1, trend),
+    # When most of a feature is one value, such as 0, a shift shows among the rest.
+    spread_out = (reference < reference_rows / 4)[:, :VALUE_BINS]
+    trends = [
+        ordered * _trend(reference[:, :VALUE_BINS] * kept, current[:, :VALUE_BINS] * kept)
+        for kept in (1, spread_out)
     ]
-    p_value = np.clip(len(tests) * np.min(tests, axis=0) / budget, 1e-300, 1)
+    # Each test is divided by its share of the budget.
+    tests = [
+        chdtrc(np.maximum(slots - 1, 1), each.sum(axis=1)) / 0.2,
+        # Chernoff's bound, which holds however few rows a slot has.
+        np.maximum(slots, 1) * np.exp(-alone.max(axis=1) / 2) / 0.2,
+        chdtrc(1, trends[0]) / 0.4,
+        chdtrc(1, trends[1]) / 0.2,
+    ]
+    p_value = np.clip(np.min(tests, axis=0) / budget, 1e-300, 1)
     severity = np.minimum(distance / MIN_DISTANCE, np.abs(np.log(p_value) / np.log(FALSE_ALARMS)))
     return Comparison(distance, p_value, severity, alone.argmax(axis=1))
+
+
+def _totals(counts: Floats) -> Floats:
+    totals: Floats = np.maximum(counts.sum(axis=1, keepdims=True), 1.0)
+    return totals
+
+
+def nearest_blend(first: Floats, second: Floats, current: Floats) -> Floats:
+    """For each histogram, the blend of two references of one size that is most like `current`."""
+    step = second - first
+    gap = current * _totals(first) / _totals(current) - first
+    weighed = step / np.maximum(first + second, 1)
+    along = (gap * weighed).sum(axis=1) / np.maximum((step * weighed).sum(axis=1), 1e-12)
+    blend: Floats = first + along.clip(0, 1)[:, None] * step
+    return blend
 
 
 def _deviance(reference: Floats, current: Floats, share: Floats) -> Floats:

@@ -8,7 +8,7 @@ from weald.analysis import importance
 from weald.analysis.drift.bins import Binning
 from weald.analysis.drift.predictions import Votes, to_columns, watched_scores
 from weald.analysis.drift.report import DriftReport, Finding, JointFinding
-from weald.analysis.drift.statistics import MIN_ROWS, Comparison, compare
+from weald.analysis.drift.statistics import MIN_ROWS, Comparison, compare, nearest_blend
 from weald.engine.encoder import Encoder, Rows
 from weald.engine.traversal import Traversal
 from weald.errors import InputError
@@ -42,11 +42,10 @@ class Watcher:
     ) -> None:
         self.profile = profile
         self.reliance = reliance(model, model.reference.mean_abs_shap if model.reference else None)
-        self._schema, self._traversal, self._encoder = model.schema, traversal, encoder
+        self._schema, self._traversal, self.encoder = model.schema, traversal, encoder
         self._features = Binning(model.schema.features, profile.features)
         self._predictions = Binning(prediction_columns(model.schema), profile.predictions)
         self._joint = joint_traversal(model.schema, profile.joint)
-        self._outputs = model.trees.outputs
         self._first_prediction = len(model.schema.features)
         self._first_tree = len(profile.counts) - profile.joint.count
 
@@ -56,43 +55,33 @@ class Watcher:
     def rows_in(self, counts: Integers) -> int:
         return int(counts[0].sum())
 
-    def count(
-        self, rows: Rows, counts: Integers, margins: Floats | None = None, *, sample: bool = True
-    ) -> None:
+    def count(self, rows: Rows, counts: Integers, *, sample: bool = True) -> None:
         """Add `rows` to `counts`, which no other thread may be adding to.
 
-        `margins`, the forest's own for these rows, spare a second scoring when the baseline of
-        predictions is held out. With `sample`, the cost of the joint test stays bounded.
+        Every row counts for the features. With `sample`, the predictions and the joint test take
+        only some of a large batch once `counts` holds enough, which bounds their cost.
         """
-        self._encoder.table(rows)  # refuses another forest's rows
+        self.encoder.table(rows)  # refuses another forest's rows
         if not (self._fits(counts) and counts.flags.c_contiguous and counts.flags.writeable):
             raise InputError("counts must be a writable array like that of new_counts()")
-        if margins is not None and margins.shape != (len(rows), self._outputs):
-            raise InputError("margins must be those of the rows")
-        if len(rows) > _CHUNK and not sample:
-            for start in range(0, len(rows), _CHUNK):
-                part = slice(start, start + _CHUNK)
-                self.count(
-                    rows[part], counts, None if margins is None else margins[part], sample=False
-                )
-            return
         values = sampled = np.ascontiguousarray(rows.values)
+        self._features.count(values, counts)
         if sample and len(values) > 2 * _SAMPLE:
             wanted = _ENOUGH_ROWS - int(counts[self._first_tree].sum())
             if wanted < _SAMPLE:
                 sampled = values[(_SAMPLE_AT * len(values)).astype(np.int64)]
             elif wanted < len(values) // 2:
                 sampled = values[np.random.default_rng(0).choice(len(values), wanted, False)]
-        if self.profile.prediction_source == "held_out":
-            if margins is None:
-                margins = self._traversal.margins(sampled)
-            scores = watched_scores(self._schema, margins)
-            self._predictions.count(
-                to_columns(self._schema, scores), counts[self._first_prediction :]
-            )
-        self._features.count(values, counts)
+        for start in range(0, len(sampled) or 1, _CHUNK):
+            self._count_whole_rows(sampled[start : start + _CHUNK], counts)
+
+    def _count_whole_rows(self, values: Floats, counts: Integers) -> None:
         leaf_start = self.profile.joint.topology.leaf_start
-        count_cells(leaf_start, self._joint.leaves(sampled), counts[self._first_tree :])
+        count_cells(leaf_start, self._joint.leaves(values), counts[self._first_tree :])
+        if self.profile.prediction_source == "held_out":
+            scores = watched_scores(self._schema, self._traversal.margins(values))
+            predicted = to_columns(self._schema, scores)
+            self._predictions.count(predicted, counts[self._first_prediction :])
 
     def judge(self, counts: Integers) -> DriftReport:
         if not self._fits(counts) or (counts < 0).any():
@@ -100,12 +89,16 @@ class Watcher:
         rows = self.rows_in(counts)
         if rows < MIN_ROWS:
             return DriftReport("too_few_rows", rows)
-        both = np.stack([self._histograms(self.profile.counts), self._histograms(counts)])
+        current = self._histograms(counts)
+        # Traffic may be the reference rows again, rows that are all new, or some of each.
+        reference = nearest_blend(*self._references, current)
+        both = np.stack([reference, current])
         columns = (*self._features.columns, *self._predictions.columns)
         trees = self.profile.joint.count
         ordered = np.array([column.kind == "number" for column in columns] + [False] * trees)
         sizes = self._first_prediction, len(self._predictions.columns), trees
-        result = compare(both[0], both[1], ordered, np.repeat(np.divide(_BUDGETS, sizes), sizes))
+        budget = np.repeat(np.divide(_BUDGETS, sizes), sizes)
+        result = compare(reference, current, ordered, budget)
 
         features = self._findings(self._features, 0, self.reliance, both, result)
         features.sort(key=lambda each: (-each.severity, -each.distance))
@@ -130,6 +123,12 @@ class Watcher:
     @cached_property
     def _votes(self) -> Votes:
         return Votes(self.profile.joint, self.profile.cut_trees, self._predictions)
+
+    @cached_property
+    def _references(self) -> tuple[Floats, Floats]:
+        profile = self.profile
+        as_new = profile.counts if profile.counts_as_new is None else profile.counts_as_new
+        return self._histograms(profile.counts), self._histograms(as_new)
 
     def _histograms(self, counts: Integers) -> Floats:
         histograms = counts.astype(np.float64)
