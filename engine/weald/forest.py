@@ -267,7 +267,8 @@ class Forest:
             lambda part: work(self._encoder.encode(table, part)),
             len(table),
             self._traversal.row_cost,
-            BLOCK,
+            BLOCK if self._traversal.sweep_from <= BLOCK else 1,
+            8 * len(self.schema.features),
         )
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -1,12 +1,15 @@
 """The one check of rows against a schema, and their encoding for the kernels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from weald.engine.tables import TableReader
 from weald.errors import InputError, RowError
 from weald.kernels import cells
+from weald.kernels.jit import bind
 from weald.model import Feature, Schema
 from weald.model.arrays import Floats
 
@@ -42,8 +45,18 @@ class Encoder:
                 vocabulary += sorted(
                     (float(value), code) for code, value in enumerate(feature.categories)
                 )
-        self.rules = np.array(rules, np.float64)
-        self.vocabulary = np.array(vocabulary, np.float64).reshape(-1, 2).T.copy()
+        recoded = [
+            feature.kind == "category" or bool(feature.missing_range) for feature in schema.features
+        ]
+        self.rules = cells.Rules(
+            table=np.array(rules, np.float64).T.copy(),
+            recoded=np.flatnonzero(recoded).astype(np.int32),
+            vocabulary=np.array(vocabulary, np.float64).reshape(-1, 2).T.copy(),
+        )
+
+    @cached_property
+    def _encode_cells(self) -> Callable[[Floats], int]:
+        return partial(bind(cells.encode_cells, self.rules, np.empty((0, 0))), self.rules)
 
     def table(self, X: object) -> np.ndarray | Rows:
         """`X` as something that `encode` takes, a slice at a time."""
@@ -57,7 +70,7 @@ class Encoder:
         if isinstance(table, Rows):
             return table.values[part]
         values = np.array(table[part], np.float64, order="C")
-        if (fault := cells.encode_cells(self.rules, self.vocabulary, values)) >= 0:
+        if (fault := self._encode_cells(values)) >= 0:
             raise self.error(fault, part.start)
         return values
 
@@ -77,8 +90,8 @@ def _rule(feature: Feature, start: int) -> tuple[float, ...]:
     is_category = feature.kind == "category"
     return (
         *feature.valid_range,
-        *(feature.missing_range or (np.inf, -np.inf)),
         feature.allow_missing,
+        *(feature.missing_range or (np.inf, -np.inf)),
         feature.allow_unseen or not is_category,
         _MATCHES[feature.match] if is_category and not feature.is_text else cells.AS_IT_IS,
         start,

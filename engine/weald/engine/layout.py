@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from weald.engine.costs import Costs, estimate
 from weald.errors import LimitError
 from weald.kernels.rank import Ranking
 from weald.kernels.sweep import CROWN, MASK, Crowns, Questions
@@ -20,8 +21,7 @@ class Layout:
     leaves: Leaves
     questions: Questions
     crowns: Crowns
-    crown_steps: float  # how many of the crowns' splits a typical row passes
-    steps: float  # and how many in all
+    costs: Costs
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,9 @@ def lay_out(model: Model) -> Layout:
     tests = _distinct_tests(model)
     traffic = _traffic(trees)
     crown = _crown_splits(trees, traffic)
-    nodes, left_child = _nodes(trees, tests, traffic)
     questions, question = _questions(trees, tests, crown)
+    costs = estimate(trees, tests.ranking, questions, traffic, crown)
+    nodes, left_child = _nodes(trees, tests, traffic, costs.on_values)
     order = np.argsort(trees.tree_output, kind="stable")
     output_start = _starts(
         np.bincount(trees.tree_output // trees.width, minlength=trees.outputs // trees.width)
@@ -54,9 +55,7 @@ def lay_out(model: Model) -> Layout:
         trees.base,
     )
     crowns = _crowns(trees, crown, question, left_child)
-    return Layout(
-        tests.ranking, nodes, leaves, questions, crowns, traffic[crown].sum(), traffic.sum()
-    )
+    return Layout(tests.ranking, nodes, leaves, questions, crowns, costs)
 
 
 def _distinct_tests(model: Model) -> _Tests:
@@ -119,7 +118,7 @@ def _crown_splits(trees: Trees, traffic: Floats) -> Integers:
     return crown[np.lexsort((trees.topology.depth[crown], trees.topology.tree[crown]))]
 
 
-def _nodes(trees: Trees, tests: _Tests, traffic: Floats) -> tuple[Nodes, Integers]:
+def _nodes(trees: Trees, tests: _Tests, traffic: Floats, on_values: bool) -> tuple[Nodes, Integers]:
     """The walk's nodes, and which of them is each split's left child."""
     topology, ranking = trees.topology, tests.ranking
     # Each tree begins with a pair that holds its root; then comes a pair for each split's children.
@@ -147,8 +146,15 @@ def _nodes(trees: Trees, tests: _Tests, traffic: Floats) -> tuple[Nodes, Integer
         category_bits=np.packbits(bits, bitorder="little"),
         first_category_cell=1 + 2 * ranking.numeric if tests.sets else 0,
         usual_depth=int(np.ceil(traffic.sum() / trees.count - 1e-9)),
+        lookups=_lookups(ranking) if on_values else np.empty((0, FIELDS), np.int32),
     )
     return nodes, left_child
+
+
+def _lookups(ranking: Ranking) -> Indices:
+    each = np.column_stack([ranking.feature, ranking.start[:-1]]).repeat(2, axis=0)
+    at_a_leaf = [0, len(ranking.entries) - 1, 0]
+    return _int32(np.vstack([at_a_leaf, np.column_stack([each, np.arange(len(each)) % 2])]))
 
 
 def _questions(trees: Trees, tests: _Tests, crown: Integers) -> tuple[Questions, Integers]:

@@ -12,6 +12,8 @@ from weald.kernels.score import score_rows
 from weald.model import Model
 from weald.model.arrays import Floats
 
+_MOST_ROWS = 256
+
 
 class Shortcut:
     """It runs the same kernels as the long way, without returning to Python between them."""
@@ -29,10 +31,10 @@ class Shortcut:
         # Each shape that it takes, with the shape of the answer.
         self._shapes = {
             (rows, len(features)): (rows, len(target.classes) or 1)
-            for rows in range(1, min(traversal.sweep_from, 64) if plain else 0)
+            for rows in range(1, min(traversal.sweep_from, _MOST_ROWS) if plain else 0)
         }
         self._encoder = encoder
-        arrays = encoder.rules, encoder.vocabulary, layout.ranking, layout.nodes, layout.leaves
+        arrays = encoder.rules, layout.ranking, layout.nodes, layout.leaves
         fixed, matrix = (*arrays, LINKS.index(head.link), float(head.scale)), np.empty((0, 0))
         self._kernel = partial(bind(score_rows, *fixed, matrix, matrix), *fixed)
 

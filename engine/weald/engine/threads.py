@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 _THREADED_COST = 4_000_000
 _SLICE_COST = 100_000_000
 _SLICE_ROWS = 8192
+_SLICE_BYTES = 1 << 20
 
 CYCLES_A_SECOND = 2.5e9
 
@@ -75,16 +76,27 @@ def check_deadline() -> None:
 
 
 def map_slices(
-    work: Callable[[slice], Result], rows: int, row_cost: float, multiple: int = 1
+    work: Callable[[slice], Result],
+    rows: int,
+    row_cost: float,
+    multiple: int = 1,
+    row_bytes: int = 0,
 ) -> list[Result]:
-    """Call `work` on consecutive slices of `rows`, of a `multiple` of rows each where possible."""
+    """Call `work` on consecutive slices of `rows`, of a `multiple` of rows each where possible.
+
+    `row_bytes` is the memory that the work on a row fills, which should stay in the cache.
+    """
     afford(rows, row_cost)
     check_deadline()
-    if rows * row_cost < _THREADED_COST and rows <= _SLICE_ROWS:
+    if (
+        rows * row_cost < _THREADED_COST
+        and rows <= _SLICE_ROWS
+        and rows * row_bytes <= _SLICE_BYTES
+    ):
         return [work(slice(0, rows))]
 
-    threads = thread_count()
-    most = max(1, min(_SLICE_ROWS, int(_SLICE_COST / row_cost)))
+    threads = thread_count() if rows * row_cost >= _THREADED_COST else 1
+    most = max(1, min(_SLICE_ROWS, int(_SLICE_COST / row_cost), _SLICE_BYTES // (row_bytes or 1)))
     slices = -(-rows // (most * threads)) * threads
     size = -(-rows // (slices * multiple)) * multiple
     parts = [slice(start, min(start + size, rows)) for start in range(0, rows, size)]

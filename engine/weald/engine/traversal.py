@@ -7,7 +7,6 @@ import numpy as np
 
 from weald.engine.layout import lay_out
 from weald.kernels.jit import bind
-from weald.kernels.sweep import BLOCK
 from weald.kernels.traverse import sweep_rows, walk_rows
 from weald.model import Model
 from weald.model.arrays import Floats, Indices
@@ -20,20 +19,10 @@ class Traversal:
     """Its methods take what `Encoder.encode` returns, and nothing else is safe."""
 
     def __init__(self, model: Model) -> None:
-        self._trees = trees = model.trees
+        self._trees = model.trees
         self.layout = layout = lay_out(model)
-
-        # Costs in CPU cycles, roughly. They choose a kernel and never change an answer.
-        questions = len(layout.questions.flag) + len(layout.questions.members)
-        block_cost = 4 * len(layout.crowns.question) + 100 * trees.count + 4 * questions
-        walk_cost = 5 * layout.crown_steps + 8 * trees.count + 20 * len(layout.ranking.feature)
-        self.sweep_from = max(2, int(block_cost / walk_cost))
-        self.row_cost = (
-            block_cost / BLOCK
-            + 15 * (layout.steps - layout.crown_steps)
-            + trees.count * trees.width
-            + 30 * len(model.schema.features)
-        )
+        self.sweep_from = layout.costs.sweep_from
+        self.row_cost = layout.costs.row + 4 * len(model.schema.features)
 
     @cached_property
     def _walk(self) -> _Kernel:

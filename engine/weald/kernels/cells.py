@@ -1,14 +1,16 @@
 """Checks a matrix against the features' rules, and puts it in the form that the trees read."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from weald.kernels.jit import inline, kernel
 from weald.kernels.rank import count_below
 from weald.kernels.simd import pointer
-from weald.model.arrays import Floats
+from weald.model.arrays import Floats, Indices
 
-# The columns of the table of rules, which has one row a feature.
-LOWEST, HIGHEST, MISSING_FROM, MISSING_TO, ALLOW_MISSING, ALLOW_UNSEEN, MATCH, START, COUNT = range(
+# The rows of the table of rules, which has a column for each feature.
+LOWEST, HIGHEST, ALLOW_MISSING, MISSING_FROM, MISSING_TO, ALLOW_UNSEEN, MATCH, START, COUNT = range(
     9
 )
 # MATCH is one of these. START and COUNT place a feature's numeric categories in the vocabulary.
@@ -18,32 +20,50 @@ OUT_OF_RANGE, MISSING, UNSEEN = PROBLEMS = range(3)
 PROBLEM_KINDS = len(PROBLEMS)
 
 
+class Rules(NamedTuple):
+    table: Floats
+    recoded: Indices  # the features that have a missing range or categories
+    vocabulary: Floats  # (2, categories) each feature's values, ascending, above their codes
+
+
 @kernel
-def encode_cells(rules: Floats, vocabulary: Floats, matrix: Floats) -> int:
+def encode_cells(rules: Rules, matrix: Floats) -> int:
     """In place, make missing values NaN and numeric categories codes.
 
-    `vocabulary` is (2, categories): each feature's values, ascending, above their codes.
-    Returns -1, or cell number · PROBLEM_KINDS + problem for the first bad cell.
+    Returns -1, or cell number · PROBLEM_KINDS + problem for a bad cell in the first bad row.
     """
-    rows, features = len(matrix), len(rules)
-    values = pointer(matrix, 0)
-    for row in range(rows):
+    table, features = rules.table, int(rules.table.shape[1])
+    lowest, highest = pointer(table, LOWEST * features), pointer(table, HIGHEST * features)
+    allow_missing = pointer(table, ALLOW_MISSING * features)
+    for row in range(len(matrix)):
+        values = pointer(matrix, row * features)
+        for feature in rules.recoded:
+            if table[MISSING_FROM, feature] <= values[feature] <= table[MISSING_TO, feature]:
+                values[feature] = np.nan
+        # With no branch in it, this loop runs on vectors.
+        faults = 0
         for feature in range(features):
-            cell, rule = row * features + feature, pointer(rules, feature * rules.shape[1])
-            value = values[cell]
-            # Tests of the rules come first: they are predictable, and gaps in the data are not.
-            if rule[MISSING_FROM] <= value <= rule[MISSING_TO]:
-                value = np.float64(np.nan)
-            if value < rule[LOWEST] or value > rule[HIGHEST]:
-                return cell * PROBLEM_KINDS + OUT_OF_RANGE
-            if not rule[ALLOW_MISSING] and value != value:
-                return cell * PROBLEM_KINDS + MISSING
-            if rule[MATCH] != AS_IT_IS and value == value:
-                value = _code(vocabulary, int(rule[START]), int(rule[COUNT]), rule[MATCH], value)
-            if not rule[ALLOW_UNSEEN] and value == rule[COUNT]:
-                return cell * PROBLEM_KINDS + UNSEEN
-            values[cell] = value
+            faults += _is_bad(
+                values[feature], lowest[feature], highest[feature], allow_missing[feature]
+            )
+        for feature in range(features if faults else 0):
+            value = values[feature]
+            if _is_bad(value, lowest[feature], highest[feature], allow_missing[feature]):
+                problem = MISSING if value != value else OUT_OF_RANGE
+                return (row * features + feature) * PROBLEM_KINDS + problem
+        for feature in rules.recoded:
+            count, match = int(table[COUNT, feature]), table[MATCH, feature]
+            if match != AS_IT_IS and values[feature] == values[feature]:
+                start = int(table[START, feature])
+                values[feature] = _code(rules.vocabulary, start, count, match, values[feature])
+            if not table[ALLOW_UNSEEN, feature] and values[feature] == count:
+                return int(row * features + feature) * PROBLEM_KINDS + UNSEEN
     return -1
+
+
+@inline
+def _is_bad(value: float, lowest: float, highest: float, allow_missing: float) -> bool:
+    return (value < lowest) | (value > highest) | (value != value) & (allow_missing == 0)
 
 
 @inline

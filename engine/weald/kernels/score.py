@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from weald.kernels.cells import encode_cells
+from weald.kernels.cells import Rules, encode_cells
 from weald.kernels.jit import kernel
 from weald.kernels.link import apply_link
 from weald.kernels.rank import Ranking
@@ -13,8 +13,7 @@ from weald.model.arrays import Floats
 
 @kernel
 def score_rows(
-    rules: Floats,
-    vocabulary: Floats,
+    rules: Rules,
     ranking: Ranking,
     nodes: Nodes,
     leaves: Leaves,
@@ -24,7 +23,7 @@ def score_rows(
     out: Floats,
 ) -> int:
     """Encode `rows` in place and score them with one head. Returns as `encode_cells` does."""
-    fault = encode_cells(rules, vocabulary, rows)
+    fault = encode_cells(rules, rows)
     if fault < 0:
         margins = np.empty((len(rows), len(leaves.base)))
         walk_rows(ranking, nodes, leaves, rows, margins, np.empty((0, 0), np.int32))

@@ -12,10 +12,11 @@ from weald.kernels.jit import inline, kernel, subroutine
 from weald.kernels.rank import Ranking, rank_feature, rank_row, set_cells
 from weald.kernels.simd import Pointer, keep_alive, pointer
 from weald.kernels.sweep import BLOCK, MASK, SCRATCH, Crowns, Questions, answer, mark_rows, sweep
-from weald.kernels.walk import FIELDS, STEPS, Nodes, set_cursor, walk
+from weald.kernels.walk import FIELDS, STEPS, Nodes, Source, set_cursor, walk
 from weald.model.arrays import Floats, Indices
 
 GROUP = 4  # trees added in one pass over a block's totals
+CURSORS = 256
 
 
 class Leaves(NamedTuple):
@@ -34,26 +35,33 @@ def walk_rows(
     ranking: Ranking, nodes: Nodes, leaves: Leaves, rows: Floats, margins: Floats, reached: Indices
 ) -> None:
     """Fill `reached` (rows, trees) with leaves or, if it is empty, `margins` (rows, outputs)."""
-    trees, width = len(nodes.root), leaves.value.shape[1]
-    scratch = np.empty(trees + ranking.cells + 2 * FIELDS * trees, np.int32)
-    found, cells = pointer(scratch, 0), pointer(scratch, trees)
-    cursors = pointer(cells, ranking.cells)
+    trees = len(nodes.root)
+    # A small forest takes several rows at once, to have enough cursors.
+    group, features = max(1, min(len(rows), CURSORS // trees)), rows.shape[1]
+    has_lookups = len(nodes.lookups) > 0
+    row_cells = 0 if has_lookups else ranking.cells
+    scratch = np.empty(group * (trees + 2 * FIELDS * trees + row_cells), np.int32)
+    found, cursors = pointer(scratch, 0), pointer(scratch, group * trees)
+    cells = pointer(cursors, 2 * FIELDS * group * trees)
     root, start = pointer(nodes.root, 0), pointer(leaves.start, 0)
-    order, value = pointer(leaves.order, 0), pointer(leaves.value, 0)
-    for row in range(len(rows)):
-        rank_row(ranking, pointer(rows, row * rows.shape[1]), cells)
-        for tree in range(trees):
-            set_cursor(cursors, tree, root[tree], 0, tree)
-        walk(nodes, cells, cursors, trees, nodes.usual_depth, found)
-        out = pointer(reached, row * trees) if reached.size else found
-        for tree in range(trees):
-            out[tree] = found[tree] + start[tree]
-        for output in range(0 if reached.size else len(leaves.output_start) - 1):
-            for column in range(width):
-                total = 0.0
-                for index in range(leaves.output_start[output], leaves.output_start[output + 1]):
-                    total += value[found[order[index]] * width + column]
-                _finish(leaves, output * width + column, total, margins, row)
+
+    for first in range(0, len(rows), group):
+        count, values = min(group, len(rows) - first), pointer(rows, first * features)
+        for row in range(count):
+            if row_cells:
+                rank_row(ranking, pointer(values, row * features), pointer(cells, row * row_cells))
+            for tree in range(trees):
+                owner = row * trees + tree
+                set_cursor(cursors, owner, root[tree], row * (row_cells or features), owner)
+        source = Source(cells, values, pointer(ranking.entries, 0), has_lookups)
+        walk(nodes, source, cursors, count * trees, nodes.usual_depth, found)
+        for row in range(count):
+            local = pointer(found, row * trees)
+            if reached.size:
+                for tree in range(trees):
+                    pointer(reached, (first + row) * trees)[tree] = start[tree] + local[tree]
+            else:
+                _add_row(leaves, local, margins, first + row)
     keep_alive(scratch)
 
 
@@ -165,7 +173,8 @@ def _leave_crown(
         found[row] = target = exits[taken[row]]
         set_cursor(cursors, walking, ~target, row * row_cells, row)
         walking += target < 0
-    walk(nodes, cells, cursors, walking, STEPS, found)
+    unused = pointer(leaves.base, 0)
+    walk(nodes, Source(cells, unused, unused, False), cursors, walking, STEPS, found)
     for row in range(rows):
         found[row] += first_leaf
 
@@ -194,6 +203,18 @@ def _add(
             for tree in range(trees):
                 total += value[found[tree * BLOCK + row] * width + column]
             totals[row * width + column] = total
+
+
+@inline
+def _add_row(leaves: Leaves, local: Pointer, margins: Floats, row: int) -> None:
+    order, start = pointer(leaves.order, 0), pointer(leaves.start, 0)
+    output_start, width = pointer(leaves.output_start, 0), leaves.value.shape[1]
+    for output in range(len(leaves.output_start) - 1):
+        for column in range(width):
+            value, total = pointer(leaves.value, column), 0.0
+            for index in range(output_start[output], output_start[output + 1]):
+                total += value[(start[order[index]] + local[order[index]]) * width]
+            _finish(leaves, output * width + column, total, margins, row)
 
 
 @inline

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from weald.kernels.jit import inline, subroutine
+from weald.kernels.jit import Int, inline, subroutine
 from weald.kernels.simd import Pointer, choose, pointer, prefetch
 from weald.model.arrays import Bytes, Indices
 
-# A node and a cursor are three numbers each.
+# A node, a cursor and a lookup are three numbers each.
 CELL, OPERAND, DISTANCE = range(3)
-POSITION, ROW_CELLS, OWNER = range(3)
+POSITION, ROW, OWNER = range(3)
+FEATURE, FIRST_THRESHOLD, MISSING_RIGHT = range(3)
 FIELDS = 3
 # Dropping finished cursors costs as much as a step, so it is done every few steps.
 STEPS = 3
@@ -23,6 +24,9 @@ class Nodes(NamedTuple):
     or, for a category, which set to test: the row goes right on bit `cell's value + operand`.
     A leaf has cell 0 and distance 0, so a cursor that reaches it stays there, and its operand is
     its number within the tree.
+
+    Ranking a row is wasted on a forest that looks at few of its values. Such a forest has
+    `lookups`, by which a cursor compares the value itself with the threshold.
     """
 
     fields: np.ndarray  # (nodes, FIELDS)
@@ -30,32 +34,49 @@ class Nodes(NamedTuple):
     category_bits: Bytes
     first_category_cell: int  # 0 if there is none
     usual_depth: int
+    lookups: Indices  # (cells or 0, FIELDS)
 
 
 @inline
-def set_cursor(cursors: Pointer, index: int, position: int, row_cells: int, owner: int) -> None:
+def set_cursor(cursors: Pointer, index: int, position: int, row: int, owner: int) -> None:
     cursor = pointer(cursors, FIELDS * index)
-    cursor[POSITION], cursor[ROW_CELLS], cursor[OWNER] = position, row_cells, owner
+    cursor[POSITION], cursor[ROW], cursor[OWNER] = position, row, owner
+
+
+class Source(NamedTuple):
+    """What cursors read. A cursor's ROW is an offset into `values` if there are lookups, else `cells`."""
+
+    cells: Pointer
+    values: Pointer
+    thresholds: Pointer
+    has_lookups: bool
 
 
 @inline
 def walk(
-    nodes: Nodes, cells: Pointer, cursors: Pointer, count: int, first_steps: int, found: Pointer
+    nodes: Nodes, source: Source, cursors: Pointer, count: int, first_steps: int, found: Pointer
 ) -> None:
     """Move each cursor to a leaf, whose number within its tree goes to `found[owner]`.
 
     `cursors` must have room for twice `count` of them.
     """
-    fields, bits = pointer(nodes.fields, 0), pointer(nodes.category_bits, 0)
-    _walk(fields, bits, nodes.first_category_cell, cells, cursors, count, first_steps, found)
+    fields, bits, lookups = (
+        pointer(nodes.fields, 0),
+        pointer(nodes.category_bits, 0),
+        pointer(nodes.lookups, 0),
+    )
+    _walk(
+        fields, bits, lookups, nodes.first_category_cell, source, cursors, count, first_steps, found
+    )
 
 
 @subroutine
 def _walk(
     fields: Pointer,
     bits: Pointer,
+    lookups: Pointer,
     first_category_cell: int,
-    cells: Pointer,
+    source: Source,
     cursors: Pointer,
     count: int,
     steps: int,
@@ -64,18 +85,19 @@ def _walk(
     spare = pointer(cursors, FIELDS * count)
     while count:
         for _ in range(steps):
-            # The constant gives numeric forests a loop with no trace of categories.
-            if first_category_cell:
-                _step(fields, bits, first_category_cell, cells, cursors, count)
-            else:
-                _step(fields, bits, 0, cells, cursors, count)
+            if source.has_lookups:
+                _step_on_values(fields, lookups, source, cursors, count)
+            elif first_category_cell:
+                _step(fields, bits, first_category_cell, source.cells, cursors, count)
+            else:  # the constant gives numeric forests a loop with no trace of categories
+                _step(fields, bits, 0, source.cells, cursors, count)
         kept = 0
         for index in range(count):
             cursor = pointer(cursors, FIELDS * index)
             position, owner = cursor[POSITION], cursor[OWNER]
             found[owner] = fields[position + OPERAND]
             # Not in place: loads would wait for the addresses of the stores before them.
-            set_cursor(spare, kept, position, cursor[ROW_CELLS], owner)
+            set_cursor(spare, kept, position, cursor[ROW], owner)
             kept += fields[position + CELL] != 0
         cursors, spare, count, steps = spare, cursors, kept, STEPS
 
@@ -93,12 +115,32 @@ def _step(
         cursor = pointer(cursors, FIELDS * index)
         node = pointer(fields, cursor[POSITION])
         cell, operand = np.int64(node[CELL]), np.int64(node[OPERAND])
-        rank = np.int64(cells[cursor[ROW_CELLS] + cell])
+        rank = np.int64(cells[cursor[ROW] + cell])
         right = np.int64(rank > operand)
         if first_category_cell:
             on_category = cell >= first_category_cell
             bit = choose(on_category, rank + operand, 0)
             right = choose(on_category, (np.int64(bits[bit >> 3]) >> (bit & 7)) & 1, right)
-        position = cursor[POSITION] + FIELDS * (np.int64(node[DISTANCE]) + right)
-        prefetch(fields, position)
-        cursor[POSITION] = position
+        _advance(fields, cursor, node, right)
+
+
+@inline
+def _step_on_values(
+    fields: Pointer, lookups: Pointer, source: Source, cursors: Pointer, count: int
+) -> None:
+    for index in range(count):
+        cursor = pointer(cursors, FIELDS * index)
+        node = pointer(fields, cursor[POSITION])
+        lookup = pointer(lookups, FIELDS * np.int64(node[CELL]))
+        # A leaf's lookup has the threshold +inf.
+        rank = choose(node[CELL] != 0, np.int64(node[OPERAND]), 0)
+        value = source.values[cursor[ROW] + lookup[FEATURE]]
+        above = value > source.thresholds[lookup[FIRST_THRESHOLD] + rank]
+        _advance(fields, cursor, node, above | (value != value) & lookup[MISSING_RIGHT])
+
+
+@inline
+def _advance(fields: Pointer, cursor: Pointer, node: Pointer, right: Int) -> None:
+    position = cursor[POSITION] + FIELDS * (np.int64(node[DISTANCE]) + right)
+    prefetch(fields, position)
+    cursor[POSITION] = position

@@ -47,12 +47,12 @@ def trace(tree_start: Indices, children: Indices) -> Topology:
         and (tree_start[1:] >= tree_start[:-1]).all(),
         "tree_start must rise from 0 to the number of splits",
     )
-    sizes = np.diff(tree_start)
+    sizes = np.diff(tree_start).astype(np.int32)
     leaf_start: Indices = tree_start + np.arange(trees + 1, dtype=np.int32)
     depth, first_leaf, middle_leaf, end_leaf = np.empty((4, splits), np.int32)
     levels: list[Indices] = []
 
-    size: Indices = sizes
+    size = sizes
     split, first = tree_start[:-1], leaf_start[:-1]
     while (inner := size > 0).any():
         require(len(levels) < MAX_DEPTH, f"a tree is deeper than the limit of {MAX_DEPTH:,}")
