@@ -30,6 +30,7 @@ class Settings:
 
     max_message_mib: int = _setting(256, "The largest request or reply.", min=1, max=2047)
     max_rows: int = _setting(1_000_000, "The most rows in a call.", min=1)
+    max_cpu_seconds: float = _setting(60.0, "The most estimated CPU time for a call.", min=0)
     max_model_mib: int = _setting(4096, "The largest model file.", min=1)
 
     drain_delay_seconds: float = _setting(

@@ -60,6 +60,24 @@ def write_numbers(message: data.Array, numbers: Any, name: str) -> None:
     write_array(message, array)
 
 
+def write_labels(message: data.Array, labels: Any) -> None:
+    """Fill `message` with a caller's true outcomes, unless they are None."""
+    if labels is None:
+        return
+    array = np.asarray(labels)
+    if array.dtype.kind in "fiub":
+        write_array(message, array)
+        return
+    try:  # written out, since the entries may differ in type, and the server names a wrong one
+        message.values.extend(np.asarray(labels, object).tolist())
+    except (TypeError, ValueError):
+        raise InputError("labels must be a column or table of text or numbers") from None
+
+
+def read_labels(message: data.Array) -> Any:
+    return read_list(message.values) if message.HasField("values") else read_array(message)
+
+
 def read_array(message: data.Array) -> np.ndarray:
     """The array in `message`. Packed numbers are read-only, and texts are objects."""
     if message.HasField("values"):

@@ -7,6 +7,7 @@ from typing import Concatenate, ParamSpec, Self
 import grpc
 
 from weald_client.calls import Exchange, Reply
+from weald_client.calls import explanation as explanation_calls
 from weald_client.calls import importance as importance_calls
 from weald_client.calls import models as models_calls
 from weald_client.calls import prediction as prediction_calls
@@ -63,8 +64,13 @@ class Client:
     predict_proba = _blocking(prediction_calls.predict_proba)
 
     importance = _blocking(importance_calls.importance)
+    explain = _blocking(explanation_calls.explain)
+    decision_path = _blocking(explanation_calls.decision_path)
+    leaves = _blocking(explanation_calls.leaves)
 
     similarity = _blocking(similarity_calls.similarity)
+    neighbors = _blocking(similarity_calls.neighbors)
+    outlier_score = _blocking(similarity_calls.outlier_score)
 
     models = _blocking(models_calls.models)
     describe = _blocking(models_calls.describe)

@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 from llvmlite.binding import get_host_cpu_name
 
 from weald.engine.encoder import Rows
-from weald.engine.threads import time_limit
+from weald.engine.threads import time_limit, work_limit
 from weald.errors import DeadlineError, LimitError
 from weald.forest import Forest
 from weald.registry import Registry
@@ -75,7 +75,7 @@ class Core:
                 raise NotReadyError("the server is loading its models; try again shortly")
             if seconds <= 0:
                 raise DeadlineError("the deadline passed while the call waited; allow more time")
-            with time_limit(seconds):
+            with time_limit(seconds), work_limit(self.settings.max_cpu_seconds):
                 reply = handler(call, request)
         except Exception as error:
             self._count(call, rpc, started, status_of(error).code)

@@ -19,11 +19,14 @@ from weald_server.handlers.rpcs import rpc
 def predict(call: Call, request: messages.PredictRequest) -> messages.PredictResponse:
     served, readable = call.serve(request), is_readable(request.rows)
     X = call.read(served.forest, request.rows)
-    call.limit_reply(call.rows, len(served.forest.schema.targets), readable)
+    call.limit_reply(call.rows, len(served.forest.schema.targets) * (1 + request.spread), readable)
+    spread = served.forest.spread(X, chosen=True) if request.spread else None
     predictions = score(call, served, Forest.predict, X, _base_margin(request))
 
     reply = messages.PredictResponse(model=served.name, version=served.version)
     write_array(reply.predictions, predictions, readable)
+    if spread is not None:
+        write_array(reply.spread, spread, readable)
     return reply
 
 
@@ -34,7 +37,9 @@ def predict_proba(
     served, readable = call.serve(request), is_readable(request.rows)
     targets = served.forest.schema.targets
     X = call.read(served.forest, request.rows)
-    call.limit_reply(call.rows, sum([len(target.classes) for target in targets]), readable)
+    classes = sum([len(target.classes) for target in targets])
+    call.limit_reply(call.rows, classes * (1 + request.spread), readable)
+    spread = served.forest.spread(X) if request.spread else None
     answer = score(call, served, Forest.predict_proba, X, _base_margin(request))
 
     reply = messages.PredictProbaResponse(model=served.name, version=served.version)
@@ -42,6 +47,11 @@ def predict_proba(
         message = reply.targets.add()
         write_array(message.classes, np.array(target.classes), readable)
         write_array(message.probabilities, values, readable)
+    if spread is not None:
+        for message, values in zip(
+            reply.targets, spread if len(targets) > 1 else [spread], strict=True
+        ):
+            write_array(message.spread, values, readable)
     return reply
 
 

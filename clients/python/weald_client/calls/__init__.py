@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 from google.protobuf.message import Message
+
+from weald_client.errors import InputError
 
 Reply = TypeVar("Reply")
 Version = int | str | None
@@ -22,3 +25,10 @@ class Exchange(Generic[Reply]):
 
 def version_text(version: Version) -> str:
     return "" if version is None else str(version)
+
+
+def count(name: str, value: int, least: int = 1) -> int:
+    """A whole-number argument, which protobuf would refuse unclearly or read as "not given"."""
+    if not isinstance(value, Integral) or not least <= value < 2**32:
+        raise InputError(f"{name} must be a whole number from {least} up")
+    return int(value)

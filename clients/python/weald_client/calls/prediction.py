@@ -17,6 +17,7 @@ class Predictions:
 
     values: np.ndarray
     version: int
+    spread: Any = None  # shaped as `values`, if it was asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Probabilities:
     values: Any
     classes: Any
     version: int
+    spread: Any = None  # shaped as `values`, if it was asked for
 
 
 def predict(
@@ -34,10 +36,11 @@ def predict(
     *,
     version: Version = None,
     base_margin: Any = None,
+    spread: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Predictions]:
-    """A label or a value for each row."""
-    request = messages.PredictRequest(model=model, version=version_text(version))
+    """A label or a value for each row. `spread` adds how far a bagged forest's trees differ."""
+    request = messages.PredictRequest(model=model, version=version_text(version), spread=spread)
     write_rows(request.rows, X)
     write_numbers(request.base_margin, base_margin, "base_margin")
     return Exchange("Predict", request, _predictions, timeout)
@@ -49,22 +52,27 @@ def predict_proba(
     *,
     version: Version = None,
     base_margin: Any = None,
+    spread: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Probabilities]:
-    """Each class's probability for each row."""
-    request = messages.PredictProbaRequest(model=model, version=version_text(version))
+    """Each class's probability for each row. `spread` adds how far a bagged forest's trees differ."""
+    request = messages.PredictProbaRequest(
+        model=model, version=version_text(version), spread=spread
+    )
     write_rows(request.rows, X)
     write_numbers(request.base_margin, base_margin, "base_margin")
     return Exchange("PredictProba", request, _probabilities, timeout)
 
 
 def _predictions(response: messages.PredictResponse) -> Predictions:
-    return Predictions(read_reply(response.predictions), response.version)
+    spread = read_reply(response.spread) if response.HasField("spread") else None
+    return Predictions(read_reply(response.predictions), response.version, spread)
 
 
 def _probabilities(response: messages.PredictProbaResponse) -> Probabilities:
     values = [read_reply(target.probabilities) for target in response.targets]
     classes = [read_reply(target.classes) for target in response.targets]
+    spread = [read_reply(target.spread) for target in response.targets if target.HasField("spread")]
     if len(values) == 1:
-        return Probabilities(values[0], classes[0], response.version)
-    return Probabilities(values, classes, response.version)
+        return Probabilities(values[0], classes[0], response.version, *spread)
+    return Probabilities(values, classes, response.version, spread or None)

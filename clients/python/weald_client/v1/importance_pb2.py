@@ -22,19 +22,20 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from weald_client.v1 import data_pb2 as weald_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/importance.proto\x12\x08weald.v1\"A\n\x11ImportanceRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\"q\n\x12ImportanceResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12-\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x1b.weald.v1.FeatureImportance\"?\n\x11\x46\x65\x61tureImportance\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_valueb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/importance.proto\x12\x08weald.v1\x1a\x13weald/v1/data.proto\"\xaf\x01\n\x11ImportanceRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x1c\n\x04rows\x18\x04 \x01(\x0b\x32\x0e.weald.v1.Rows\x12\x1f\n\x06labels\x18\x05 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x0e\n\x06metric\x18\x06 \x01(\t\x12\x0f\n\x07repeats\x18\x07 \x01(\r\x12\x0c\n\x04seed\x18\x08 \x01(\r\"\x81\x01\n\x12ImportanceResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12-\n\x08\x66\x65\x61tures\x18\x04 \x03(\x0b\x32\x1b.weald.v1.FeatureImportance\x12\x0e\n\x06metric\x18\x05 \x01(\t\"e\n\x11\x46\x65\x61tureImportance\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\x05value\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tdeviation\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x08\n\x06_valueB\x0c\n\n_deviationb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weald_client.v1.importance_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_IMPORTANCEREQUEST']._serialized_start=39
-  _globals['_IMPORTANCEREQUEST']._serialized_end=104
-  _globals['_IMPORTANCERESPONSE']._serialized_start=106
-  _globals['_IMPORTANCERESPONSE']._serialized_end=219
-  _globals['_FEATUREIMPORTANCE']._serialized_start=221
-  _globals['_FEATUREIMPORTANCE']._serialized_end=284
+  _globals['_IMPORTANCEREQUEST']._serialized_start=61
+  _globals['_IMPORTANCEREQUEST']._serialized_end=236
+  _globals['_IMPORTANCERESPONSE']._serialized_start=239
+  _globals['_IMPORTANCERESPONSE']._serialized_end=368
+  _globals['_FEATUREIMPORTANCE']._serialized_start=370
+  _globals['_FEATUREIMPORTANCE']._serialized_end=471
 # @@protoc_insertion_point(module_scope)

@@ -9,6 +9,7 @@ import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
+import weald_client.v1.data_pb2
 
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
@@ -21,20 +22,48 @@ class ImportanceRequest(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    METRIC_FIELD_NUMBER: builtins.int
+    REPEATS_FIELD_NUMBER: builtins.int
+    SEED_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
     """A version number or an alias. Empty means the live version, or the canary for its share."""
     kind: builtins.str
-    """"gain", "split_count" or "cover". Empty means the model's default."""
+    """"gain", "split_count", "cover", "mean_depth", "mean_abs_shap" or "permutation". Empty means
+    mean_abs_shap if rows are sent or the model was published with reference rows; else gain; else
+    split_count.
+    """
+    metric: builtins.str
+    """For permutation: "loss", the default, or "error_rate"."""
+    repeats: builtins.int
+    """For permutation: how often each feature is shuffled, up to 100. 0 means 5."""
+    seed: builtins.int
+    """For permutation: the seed of the shuffles."""
+    @property
+    def rows(self) -> weald_client.v1.data_pb2.Rows:
+        """The rows to measure on: needed for permutation, and optional for mean_abs_shap."""
+
+    @property
+    def labels(self) -> weald_client.v1.data_pb2.Array:
+        """For permutation: the rows' true outcomes, (rows) or (rows, targets)."""
+
     def __init__(
         self,
         *,
         model: builtins.str = ...,
         version: builtins.str = ...,
         kind: builtins.str = ...,
+        rows: weald_client.v1.data_pb2.Rows | None = ...,
+        labels: weald_client.v1.data_pb2.Array | None = ...,
+        metric: builtins.str = ...,
+        repeats: builtins.int = ...,
+        seed: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["kind", b"kind", "model", b"model", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["labels", b"labels", "rows", b"rows"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "labels", b"labels", "metric", b"metric", "model", b"model", "repeats", b"repeats", "rows", b"rows", "seed", b"seed", "version", b"version"]) -> None: ...
 
 global___ImportanceRequest = ImportanceRequest
 
@@ -48,12 +77,15 @@ class ImportanceResponse(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
+    METRIC_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.int
     """The version that answered."""
     kind: builtins.str
     """The kind of importance that this is."""
+    metric: builtins.str
+    """For permutation, what gets worse: "log_loss", "squared_error" or "error_rate"."""
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FeatureImportance]:
         """One for each feature, in the model's order."""
@@ -65,8 +97,9 @@ class ImportanceResponse(google.protobuf.message.Message):
         version: builtins.int = ...,
         kind: builtins.str = ...,
         features: collections.abc.Iterable[global___FeatureImportance] | None = ...,
+        metric: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "kind", b"kind", "model", b"model", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["features", b"features", "kind", b"kind", "metric", b"metric", "model", b"model", "version", b"version"]) -> None: ...
 
 global___ImportanceResponse = ImportanceResponse
 
@@ -78,18 +111,27 @@ class FeatureImportance(google.protobuf.message.Message):
 
     NAME_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
+    DEVIATION_FIELD_NUMBER: builtins.int
     name: builtins.str
     """The name of the feature."""
     value: builtins.float
-    """Gain and cover are shares, which add up to 1 over the features. Always set."""
+    """Gain and cover are shares, which add up to 1 over the features. The mean depth of an unused
+    feature is NaN. Always set.
+    """
+    deviation: builtins.float
+    """For permutation: the standard deviation over the shuffles."""
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         value: builtins.float | None = ...,
+        deviation: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_value", b"_value", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "name", b"name", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_deviation", b"_deviation", "_value", b"_value", "deviation", b"deviation", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_deviation", b"_deviation", "_value", b"_value", "deviation", b"deviation", "name", b"name", "value", b"value"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_deviation", b"_deviation"]) -> typing.Literal["deviation"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___FeatureImportance = FeatureImportance

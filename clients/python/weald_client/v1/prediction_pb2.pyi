@@ -23,10 +23,13 @@ class PredictRequest(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     BASE_MARGIN_FIELD_NUMBER: builtins.int
+    SPREAD_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
     """A version number or an alias. Empty means the live version, or the canary for its share."""
+    spread: builtins.bool
+    """Also give the standard deviation of the trees' answers. For bagged forests only."""
     @property
     def rows(self) -> weald_client.v1.data_pb2.Rows:
         """The rows to score."""
@@ -42,9 +45,10 @@ class PredictRequest(google.protobuf.message.Message):
         version: builtins.str = ...,
         rows: weald_client.v1.data_pb2.Rows | None = ...,
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
+        spread: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "version", b"version"]) -> None: ...
 
 global___PredictRequest = PredictRequest
 
@@ -57,6 +61,7 @@ class PredictResponse(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     VERSION_FIELD_NUMBER: builtins.int
     PREDICTIONS_FIELD_NUMBER: builtins.int
+    SPREAD_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.int
@@ -65,15 +70,22 @@ class PredictResponse(google.protobuf.message.Message):
     def predictions(self) -> weald_client.v1.data_pb2.Array:
         """Shape (rows), or (rows, targets) if there are several. Labels keep their type from training."""
 
+    @property
+    def spread(self) -> weald_client.v1.data_pb2.Array:
+        """If asked for, shaped as `predictions`. For a classifier it is that of the chosen class's
+        probability.
+        """
+
     def __init__(
         self,
         *,
         model: builtins.str = ...,
         version: builtins.int = ...,
         predictions: weald_client.v1.data_pb2.Array | None = ...,
+        spread: weald_client.v1.data_pb2.Array | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["predictions", b"predictions"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["model", b"model", "predictions", b"predictions", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["predictions", b"predictions", "spread", b"spread"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "predictions", b"predictions", "spread", b"spread", "version", b"version"]) -> None: ...
 
 global___PredictResponse = PredictResponse
 
@@ -87,10 +99,13 @@ class PredictProbaRequest(google.protobuf.message.Message):
     VERSION_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     BASE_MARGIN_FIELD_NUMBER: builtins.int
+    SPREAD_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
     """A version number or an alias. Empty means the live version, or the canary for its share."""
+    spread: builtins.bool
+    """Also give the standard deviation of the trees' answers. For bagged forests only."""
     @property
     def rows(self) -> weald_client.v1.data_pb2.Rows:
         """The rows to score."""
@@ -106,9 +121,10 @@ class PredictProbaRequest(google.protobuf.message.Message):
         version: builtins.str = ...,
         rows: weald_client.v1.data_pb2.Rows | None = ...,
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
+        spread: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "version", b"version"]) -> None: ...
 
 global___PredictProbaRequest = PredictProbaRequest
 
@@ -148,6 +164,7 @@ class ClassProbabilities(google.protobuf.message.Message):
 
     CLASSES_FIELD_NUMBER: builtins.int
     PROBABILITIES_FIELD_NUMBER: builtins.int
+    SPREAD_FIELD_NUMBER: builtins.int
     @property
     def classes(self) -> weald_client.v1.data_pb2.Array:
         """Shape (classes): the label of each column of `probabilities`."""
@@ -156,13 +173,18 @@ class ClassProbabilities(google.protobuf.message.Message):
     def probabilities(self) -> weald_client.v1.data_pb2.Array:
         """Shape (rows, classes)."""
 
+    @property
+    def spread(self) -> weald_client.v1.data_pb2.Array:
+        """If asked for, shaped as `probabilities`."""
+
     def __init__(
         self,
         *,
         classes: weald_client.v1.data_pb2.Array | None = ...,
         probabilities: weald_client.v1.data_pb2.Array | None = ...,
+        spread: weald_client.v1.data_pb2.Array | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["classes", b"classes", "probabilities", b"probabilities"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["classes", b"classes", "probabilities", b"probabilities"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["classes", b"classes", "probabilities", b"probabilities", "spread", b"spread"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["classes", b"classes", "probabilities", b"probabilities", "spread", b"spread"]) -> None: ...
 
 global___ClassProbabilities = ClassProbabilities

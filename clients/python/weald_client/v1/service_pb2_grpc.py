@@ -3,6 +3,7 @@
 import grpc
 import warnings
 
+from weald_client.v1 import explanation_pb2 as weald_dot_v1_dot_explanation__pb2
 from weald_client.v1 import importance_pb2 as weald_dot_v1_dot_importance__pb2
 from weald_client.v1 import models_pb2 as weald_dot_v1_dot_models__pb2
 from weald_client.v1 import prediction_pb2 as weald_dot_v1_dot_prediction__pb2
@@ -53,10 +54,35 @@ class ForestServiceStub(object):
                 request_serializer=weald_dot_v1_dot_importance__pb2.ImportanceRequest.SerializeToString,
                 response_deserializer=weald_dot_v1_dot_importance__pb2.ImportanceResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/weald.v1.ForestService/Explain',
+                request_serializer=weald_dot_v1_dot_explanation__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_explanation__pb2.ExplainResponse.FromString,
+                _registered_method=True)
+        self.DecisionPath = channel.unary_unary(
+                '/weald.v1.ForestService/DecisionPath',
+                request_serializer=weald_dot_v1_dot_explanation__pb2.DecisionPathRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_explanation__pb2.DecisionPathResponse.FromString,
+                _registered_method=True)
+        self.Leaves = channel.unary_unary(
+                '/weald.v1.ForestService/Leaves',
+                request_serializer=weald_dot_v1_dot_explanation__pb2.LeavesRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_explanation__pb2.LeavesResponse.FromString,
+                _registered_method=True)
         self.Similarity = channel.unary_unary(
                 '/weald.v1.ForestService/Similarity',
                 request_serializer=weald_dot_v1_dot_similarity__pb2.SimilarityRequest.SerializeToString,
                 response_deserializer=weald_dot_v1_dot_similarity__pb2.SimilarityResponse.FromString,
+                _registered_method=True)
+        self.Neighbors = channel.unary_unary(
+                '/weald.v1.ForestService/Neighbors',
+                request_serializer=weald_dot_v1_dot_similarity__pb2.NeighborsRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_similarity__pb2.NeighborsResponse.FromString,
+                _registered_method=True)
+        self.OutlierScore = channel.unary_unary(
+                '/weald.v1.ForestService/OutlierScore',
+                request_serializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.FromString,
                 _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/weald.v1.ForestService/ListModels',
@@ -95,8 +121,43 @@ class ForestServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Explain(self, request, context):
+        """Each feature's share of each row's answer or loss.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DecisionPath(self, request, context):
+        """The questions that one tree asks of each row, and the answers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Leaves(self, request, context):
+        """The leaf that each row reaches in each tree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Similarity(self, request, context):
         """For each pair of rows, the share of trees in which they reach the same leaf.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Neighbors(self, request, context):
+        """The reference rows that are most like each row.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def OutlierScore(self, request, context):
+        """How unlike the reference rows each row is.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -134,10 +195,35 @@ def add_ForestServiceServicer_to_server(servicer, server):
                     request_deserializer=weald_dot_v1_dot_importance__pb2.ImportanceRequest.FromString,
                     response_serializer=weald_dot_v1_dot_importance__pb2.ImportanceResponse.SerializeToString,
             ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=weald_dot_v1_dot_explanation__pb2.ExplainRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_explanation__pb2.ExplainResponse.SerializeToString,
+            ),
+            'DecisionPath': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecisionPath,
+                    request_deserializer=weald_dot_v1_dot_explanation__pb2.DecisionPathRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_explanation__pb2.DecisionPathResponse.SerializeToString,
+            ),
+            'Leaves': grpc.unary_unary_rpc_method_handler(
+                    servicer.Leaves,
+                    request_deserializer=weald_dot_v1_dot_explanation__pb2.LeavesRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_explanation__pb2.LeavesResponse.SerializeToString,
+            ),
             'Similarity': grpc.unary_unary_rpc_method_handler(
                     servicer.Similarity,
                     request_deserializer=weald_dot_v1_dot_similarity__pb2.SimilarityRequest.FromString,
                     response_serializer=weald_dot_v1_dot_similarity__pb2.SimilarityResponse.SerializeToString,
+            ),
+            'Neighbors': grpc.unary_unary_rpc_method_handler(
+                    servicer.Neighbors,
+                    request_deserializer=weald_dot_v1_dot_similarity__pb2.NeighborsRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_similarity__pb2.NeighborsResponse.SerializeToString,
+            ),
+            'OutlierScore': grpc.unary_unary_rpc_method_handler(
+                    servicer.OutlierScore,
+                    request_deserializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -243,6 +329,87 @@ class ForestService(object):
             _registered_method=True)
 
     @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Explain',
+            weald_dot_v1_dot_explanation__pb2.ExplainRequest.SerializeToString,
+            weald_dot_v1_dot_explanation__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecisionPath(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/DecisionPath',
+            weald_dot_v1_dot_explanation__pb2.DecisionPathRequest.SerializeToString,
+            weald_dot_v1_dot_explanation__pb2.DecisionPathResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Leaves(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Leaves',
+            weald_dot_v1_dot_explanation__pb2.LeavesRequest.SerializeToString,
+            weald_dot_v1_dot_explanation__pb2.LeavesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Similarity(request,
             target,
             options=(),
@@ -259,6 +426,60 @@ class ForestService(object):
             '/weald.v1.ForestService/Similarity',
             weald_dot_v1_dot_similarity__pb2.SimilarityRequest.SerializeToString,
             weald_dot_v1_dot_similarity__pb2.SimilarityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Neighbors(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Neighbors',
+            weald_dot_v1_dot_similarity__pb2.NeighborsRequest.SerializeToString,
+            weald_dot_v1_dot_similarity__pb2.NeighborsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OutlierScore(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/OutlierScore',
+            weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.SerializeToString,
+            weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

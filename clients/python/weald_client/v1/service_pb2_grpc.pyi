@@ -8,6 +8,7 @@ import collections.abc
 import grpc
 import grpc.aio
 import typing
+import weald_client.v1.explanation_pb2
 import weald_client.v1.importance_pb2
 import weald_client.v1.models_pb2
 import weald_client.v1.prediction_pb2
@@ -42,11 +43,41 @@ class ForestServiceStub:
     ]
     """How much the model relies on each feature."""
 
+    Explain: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.ExplainRequest,
+        weald_client.v1.explanation_pb2.ExplainResponse,
+    ]
+    """Each feature's share of each row's answer or loss."""
+
+    DecisionPath: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.DecisionPathRequest,
+        weald_client.v1.explanation_pb2.DecisionPathResponse,
+    ]
+    """The questions that one tree asks of each row, and the answers."""
+
+    Leaves: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.LeavesRequest,
+        weald_client.v1.explanation_pb2.LeavesResponse,
+    ]
+    """The leaf that each row reaches in each tree."""
+
     Similarity: grpc.UnaryUnaryMultiCallable[
         weald_client.v1.similarity_pb2.SimilarityRequest,
         weald_client.v1.similarity_pb2.SimilarityResponse,
     ]
     """For each pair of rows, the share of trees in which they reach the same leaf."""
+
+    Neighbors: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.similarity_pb2.NeighborsRequest,
+        weald_client.v1.similarity_pb2.NeighborsResponse,
+    ]
+    """The reference rows that are most like each row."""
+
+    OutlierScore: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.similarity_pb2.OutlierScoreRequest,
+        weald_client.v1.similarity_pb2.OutlierScoreResponse,
+    ]
+    """How unlike the reference rows each row is."""
 
     ListModels: grpc.UnaryUnaryMultiCallable[
         weald_client.v1.models_pb2.ListModelsRequest,
@@ -81,11 +112,41 @@ class ForestServiceAsyncStub:
     ]
     """How much the model relies on each feature."""
 
+    Explain: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.ExplainRequest,
+        weald_client.v1.explanation_pb2.ExplainResponse,
+    ]
+    """Each feature's share of each row's answer or loss."""
+
+    DecisionPath: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.DecisionPathRequest,
+        weald_client.v1.explanation_pb2.DecisionPathResponse,
+    ]
+    """The questions that one tree asks of each row, and the answers."""
+
+    Leaves: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.explanation_pb2.LeavesRequest,
+        weald_client.v1.explanation_pb2.LeavesResponse,
+    ]
+    """The leaf that each row reaches in each tree."""
+
     Similarity: grpc.aio.UnaryUnaryMultiCallable[
         weald_client.v1.similarity_pb2.SimilarityRequest,
         weald_client.v1.similarity_pb2.SimilarityResponse,
     ]
     """For each pair of rows, the share of trees in which they reach the same leaf."""
+
+    Neighbors: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.similarity_pb2.NeighborsRequest,
+        weald_client.v1.similarity_pb2.NeighborsResponse,
+    ]
+    """The reference rows that are most like each row."""
+
+    OutlierScore: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.similarity_pb2.OutlierScoreRequest,
+        weald_client.v1.similarity_pb2.OutlierScoreResponse,
+    ]
+    """How unlike the reference rows each row is."""
 
     ListModels: grpc.aio.UnaryUnaryMultiCallable[
         weald_client.v1.models_pb2.ListModelsRequest,
@@ -127,12 +188,52 @@ class ForestServiceServicer(metaclass=abc.ABCMeta):
         """How much the model relies on each feature."""
 
     @abc.abstractmethod
+    def Explain(
+        self,
+        request: weald_client.v1.explanation_pb2.ExplainRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.explanation_pb2.ExplainResponse, collections.abc.Awaitable[weald_client.v1.explanation_pb2.ExplainResponse]]:
+        """Each feature's share of each row's answer or loss."""
+
+    @abc.abstractmethod
+    def DecisionPath(
+        self,
+        request: weald_client.v1.explanation_pb2.DecisionPathRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.explanation_pb2.DecisionPathResponse, collections.abc.Awaitable[weald_client.v1.explanation_pb2.DecisionPathResponse]]:
+        """The questions that one tree asks of each row, and the answers."""
+
+    @abc.abstractmethod
+    def Leaves(
+        self,
+        request: weald_client.v1.explanation_pb2.LeavesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.explanation_pb2.LeavesResponse, collections.abc.Awaitable[weald_client.v1.explanation_pb2.LeavesResponse]]:
+        """The leaf that each row reaches in each tree."""
+
+    @abc.abstractmethod
     def Similarity(
         self,
         request: weald_client.v1.similarity_pb2.SimilarityRequest,
         context: _ServicerContext,
     ) -> typing.Union[weald_client.v1.similarity_pb2.SimilarityResponse, collections.abc.Awaitable[weald_client.v1.similarity_pb2.SimilarityResponse]]:
         """For each pair of rows, the share of trees in which they reach the same leaf."""
+
+    @abc.abstractmethod
+    def Neighbors(
+        self,
+        request: weald_client.v1.similarity_pb2.NeighborsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.similarity_pb2.NeighborsResponse, collections.abc.Awaitable[weald_client.v1.similarity_pb2.NeighborsResponse]]:
+        """The reference rows that are most like each row."""
+
+    @abc.abstractmethod
+    def OutlierScore(
+        self,
+        request: weald_client.v1.similarity_pb2.OutlierScoreRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.similarity_pb2.OutlierScoreResponse, collections.abc.Awaitable[weald_client.v1.similarity_pb2.OutlierScoreResponse]]:
+        """How unlike the reference rows each row is."""
 
     @abc.abstractmethod
     def ListModels(

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from weald_client.v1 import data_pb2 as weald_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/similarity.proto\x12\x08weald.v1\x1a\x13weald/v1/data.proto\"q\n\x11SimilarityRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12\x1e\n\x06others\x18\x04 \x01(\x0b\x32\x0e.weald.v1.Rows\"Y\n\x12SimilarityResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12#\n\nsimilarity\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Arrayb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/similarity.proto\x12\x08weald.v1\x1a\x13weald/v1/data.proto\"q\n\x11SimilarityRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12\x1e\n\x06others\x18\x04 \x01(\x0b\x32\x0e.weald.v1.Rows\"Y\n\x12SimilarityResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12#\n\nsimilarity\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\"[\n\x10NeighborsRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12\t\n\x01k\x18\x04 \x01(\r\"\x97\x01\n\x11NeighborsResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x1c\n\x03ids\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\x12#\n\nsimilarity\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x1f\n\x06labels\x18\x05 \x03(\x0b\x32\x0f.weald.v1.Array\"S\n\x13OutlierScoreRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\"}\n\x14OutlierScoreResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12\x1f\n\x06scores\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\x12$\n\x0bpercentiles\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Arrayb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,4 +36,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SIMILARITYREQUEST']._serialized_end=173
   _globals['_SIMILARITYRESPONSE']._serialized_start=175
   _globals['_SIMILARITYRESPONSE']._serialized_end=264
+  _globals['_NEIGHBORSREQUEST']._serialized_start=266
+  _globals['_NEIGHBORSREQUEST']._serialized_end=357
+  _globals['_NEIGHBORSRESPONSE']._serialized_start=360
+  _globals['_NEIGHBORSRESPONSE']._serialized_end=511
+  _globals['_OUTLIERSCOREREQUEST']._serialized_start=513
+  _globals['_OUTLIERSCOREREQUEST']._serialized_end=596
+  _globals['_OUTLIERSCORERESPONSE']._serialized_start=598
+  _globals['_OUTLIERSCORERESPONSE']._serialized_end=723
 # @@protoc_insertion_point(module_scope)

@@ -4,7 +4,9 @@ isort:skip_file
 """
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
 import weald_client.v1.data_pb2
@@ -74,3 +76,143 @@ class SimilarityResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["model", b"model", "similarity", b"similarity", "version", b"version"]) -> None: ...
 
 global___SimilarityResponse = SimilarityResponse
+
+@typing.final
+class NeighborsRequest(google.protobuf.message.Message):
+    """Asks which reference rows are most like some rows."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    K_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The name of a model that was published with keep_rows."""
+    version: builtins.str
+    """A version number or an alias. Empty means the live version, or the canary for its share."""
+    k: builtins.int
+    """How many for each row. 0 means 10."""
+    @property
+    def rows(self) -> weald_client.v1.data_pb2.Rows:
+        """The rows to find neighbours for."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        version: builtins.str = ...,
+        rows: weald_client.v1.data_pb2.Rows | None = ...,
+        k: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["rows", b"rows"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["k", b"k", "model", b"model", "rows", b"rows", "version", b"version"]) -> None: ...
+
+global___NeighborsRequest = NeighborsRequest
+
+@typing.final
+class NeighborsResponse(google.protobuf.message.Message):
+    """The most similar reference rows, best first. Their feature values are never sent."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    IDS_FIELD_NUMBER: builtins.int
+    SIMILARITY_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The name of the model."""
+    version: builtins.int
+    """The version that answered."""
+    @property
+    def ids(self) -> weald_client.v1.data_pb2.Array:
+        """Shape (rows, k): the ids given at publish, or else row numbers."""
+
+    @property
+    def similarity(self) -> weald_client.v1.data_pb2.Array:
+        """Shape (rows, k): the share of trees in which the two rows reach the same leaf."""
+
+    @property
+    def labels(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[weald_client.v1.data_pb2.Array]:
+        """Shape (rows, k) each: the labels given at publish, one array for each target."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        version: builtins.int = ...,
+        ids: weald_client.v1.data_pb2.Array | None = ...,
+        similarity: weald_client.v1.data_pb2.Array | None = ...,
+        labels: collections.abc.Iterable[weald_client.v1.data_pb2.Array] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["ids", b"ids", "similarity", b"similarity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ids", b"ids", "labels", b"labels", "model", b"model", "similarity", b"similarity", "version", b"version"]) -> None: ...
+
+global___NeighborsResponse = NeighborsResponse
+
+@typing.final
+class OutlierScoreRequest(google.protobuf.message.Message):
+    """Asks how unlike the reference rows some rows are."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The name of the model."""
+    version: builtins.str
+    """A version number or an alias. Empty means the live version, or the canary for its share."""
+    @property
+    def rows(self) -> weald_client.v1.data_pb2.Rows:
+        """The rows to score."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        version: builtins.str = ...,
+        rows: weald_client.v1.data_pb2.Rows | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["rows", b"rows"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "rows", b"rows", "version", b"version"]) -> None: ...
+
+global___OutlierScoreRequest = OutlierScoreRequest
+
+@typing.final
+class OutlierScoreResponse(google.protobuf.message.Message):
+    """How unusual rows are."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    VERSION_FIELD_NUMBER: builtins.int
+    SCORES_FIELD_NUMBER: builtins.int
+    PERCENTILES_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The name of the model."""
+    version: builtins.int
+    """The version that answered."""
+    @property
+    def scores(self) -> weald_client.v1.data_pb2.Array:
+        """Shape (rows): from 0 to 1, and higher for a stranger row."""
+
+    @property
+    def percentiles(self) -> weald_client.v1.data_pb2.Array:
+        """Shape (rows): the percentage of reference rows that score lower. Unset for an isolation forest
+        that has no reference.
+        """
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        version: builtins.int = ...,
+        scores: weald_client.v1.data_pb2.Array | None = ...,
+        percentiles: weald_client.v1.data_pb2.Array | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["percentiles", b"percentiles", "scores", b"scores"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "percentiles", b"percentiles", "scores", b"scores", "version", b"version"]) -> None: ...
+
+global___OutlierScoreResponse = OutlierScoreResponse
