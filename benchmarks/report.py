@@ -54,10 +54,14 @@ def ratio_table(cells: list[Cell]) -> str:
     return f"{table(header, rows)}\n\nGeometric mean: **{mean:.1f}x**."
 
 
+def against(measured: str, met: bool, target: str) -> str:
+    return measured if met else f"{measured}, a **miss** of {target}"
+
+
 def _describe(cell: Cell) -> str:
-    miss = f" **miss** (target {cell.target:g}x)" if cell.ratio < cell.target else ""
+    ratio = against(f"**{cell.ratio:.1f}x**", cell.ratio >= cell.target, f"{cell.target:g}x")
     times = f"{cell.micros('Weald')} vs {cell.peer} {cell.micros(cell.peer)}"
-    return f"**{cell.ratio:.1f}x**{miss}<br>{times}"
+    return f"{ratio}<br>{times}"
 
 
 def write_section(name: str, text: str) -> None:

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,6 +10,8 @@ from hypothesis import strategies as st
 
 from tests.forests import awkward_rows, random_model, reference_leaves, reference_margins
 from weald import Forest
+from weald.engine import threads
+from weald.engine.layout import lay_out
 
 TREE_SIZES = st.sampled_from([0, 1, 2, 7, 8, 9, 63, 127, 128, 254, 255, 256, 257, 900])
 
@@ -52,3 +59,49 @@ def test_no_rows_give_empty_answers():
     assert forest.predict(nothing).shape == (0,)
     assert forest.leaves(nothing).shape == (0, 2)
     assert forest.similarity(nothing, np.zeros((3, 4))).shape == (0, 3)
+
+
+@pytest.mark.parametrize("sizes", [[3, 0, 9], [2000]])
+def test_wide_tables_and_lone_trees_walk_on_values(sizes):
+    model = random_model(4, sizes, numbers=60)
+    assert lay_out(model).costs.on_values
+    forest, X = Forest(model), awkward_rows(model, 700)
+    leaves = reference_leaves(model, X)
+    np.testing.assert_array_equal(forest.leaf_indices(X), leaves)
+    np.testing.assert_array_equal(forest.predict(X[:9]), reference_margins(model, leaves)[:9, 0])
+
+
+def test_a_tree_too_large_for_16_bit_nodes():
+    model = random_model(5, [70_000, *[300] * 12], categories=[5], chain=0)
+    assert lay_out(model).nodes.fields.dtype == np.uint32
+    forest, X = Forest(model), awkward_rows(model, 300)
+    expected = reference_leaves(model, forest.encode(X).values)
+    np.testing.assert_array_equal(forest.leaf_indices(X), expected)
+    np.testing.assert_array_equal(forest.leaf_indices(X[:1]), expected[:1])
+
+
+def test_threads_give_the_same_answers(monkeypatch):
+    model = random_model(6, [60] * 200)
+    forest, X = Forest(model), awkward_rows(model, 30_000)
+    answers = []
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "thread_count", lambda count=count: count)
+        answers.append(forest.margin(X))
+    np.testing.assert_array_equal(*answers)
+
+
+def test_the_kernels_are_right_without_avx(tmp_path):
+    plain_cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    script = f"import {__name__} as tests; tests.check_sweep_and_shap()"
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-c", script], env=os.environ | plain_cpu, cwd=root, check=True)
+
+
+def check_sweep_and_shap():
+    model = random_model(7, [40, 600, 255] * 9, categories=[9])
+    forest, X = Forest(model), awkward_rows(model, 256)
+    assert lay_out(model).costs.sweep_from < len(X)
+    expected = reference_margins(model, reference_leaves(model, forest.encode(X).values))
+    np.testing.assert_array_equal(forest.margin(X), expected)
+    explained = forest.shap(X[:32])
+    np.testing.assert_allclose(explained.base + explained.values.sum(axis=1), expected[:32])

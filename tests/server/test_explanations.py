@@ -154,7 +154,7 @@ def test_neighbors_and_outliers(client, forest):
             "take no",
         ),
         (lambda client: client.explain("kept", X, top=0), "InputError", "from 1 up"),
-        (lambda client: client.decision_path("kept", X, 12), "InputError", "from 0 to 11"),
+        (lambda client: client.decision_path("kept", X[:1], 12), "InputError", "from 0 to 11"),
         (
             lambda client: client.explain("kept", pd.concat([X] * 20), interactions=True),
             "LimitError",

@@ -22,7 +22,7 @@ class Costs:
 def estimate(
     trees: Trees, ranking: Ranking, questions: Questions, traffic: Floats, crown: Integers
 ) -> Costs:
-    """`traffic` is the share of rows that pass each split, and `crown` the splits that are swept."""
+    """`traffic` is the share of rows that pass each split, and `crown` the swept splits."""
     steps, used = traffic.sum(), len(ranking.feature)
     search_steps = np.log2(np.diff(ranking.start)).sum()
     adding = trees.count * trees.width

@@ -38,7 +38,7 @@ def _head_scores(head: Head, classes: int, margins: Floats) -> Floats:
 
 def _calibrated(curves: tuple[Curve, ...], raw: Floats) -> Floats:
     if curves[0].kind == "temperature":
-        logits = np.log(np.maximum(raw, 0.0) + curves[0].b)
+        logits = np.log(np.clip(raw, curves[0].clip, 1 - curves[0].clip) + curves[0].b)
         apply_link(logits, 0, raw.shape[1], LINKS.index("softmax"), float(curves[0].a), raw)
         return raw
     if raw.shape[1] == 2:
@@ -54,5 +54,8 @@ def _calibrated(curves: tuple[Curve, ...], raw: Floats) -> Floats:
 def _along(curve: Curve, score: Floats) -> Floats:
     if curve.kind == "isotonic":
         return np.interp(score, curve.x, curve.y)
+    if curve.kind == "logit_sigmoid":
+        score = np.clip(score, curve.clip, 1 - curve.clip)
+        score = np.log(score / (1 - score))
     probability: Floats = np.exp(-np.logaddexp(0.0, curve.a * score + curve.b))
     return probability

@@ -15,6 +15,7 @@ from weald.model.arrays import Floats
 
 _NUMERIC_KINDS = "biuf"
 _NOT_FOUND = -1.0
+_FEW_ROWS = 200
 
 
 class TableReader:
@@ -29,6 +30,7 @@ class TableReader:
             for index, feature in enumerate(schema.features)
             if feature.is_text
         }
+        self._all_numbers = not self._codes and all(f.kind != "ignored" for f in schema.features)
 
     def read(self, X: Any) -> np.ndarray:
         if isinstance(X, np.ndarray):
@@ -51,11 +53,13 @@ class TableReader:
                 "one row is a matrix of one row"
             )
         if type(array) is not np.ndarray:
-            masked = np.ma.is_masked(array)
-            array = np.ma.filled(array.astype(object), np.nan) if masked else np.asarray(array)
-        if self._codes or array.dtype.kind not in _NUMERIC_KINDS:
-            return self._from_columns(range(features), list(array.T))
-        return array
+            array = np.asarray(_unmasked(array))
+        return self._from_matrix(range(features), array)
+
+    def _from_matrix(self, order: Sequence[int], matrix: np.ndarray) -> np.ndarray:
+        if not self._all_numbers or matrix.dtype.kind not in _NUMERIC_KINDS:
+            return self._from_columns(order, list(matrix.T))
+        return matrix if isinstance(order, range) else matrix[:, np.argsort(order)]
 
     def _from_lists(self, rows: Sequence[Any]) -> np.ndarray:
         features = len(self._index)
@@ -79,39 +83,32 @@ class TableReader:
         return self._from_columns(self._match(list(names)), columns)
 
     def _from_frame(self, X: Any) -> np.ndarray:
-        import narwhals as nw
-
         if hasattr(X, "toarray"):
             raise InputError(
                 "libraries disagree on whether a sparse matrix's gaps are zero or missing; "
                 "pass X.toarray(), with NaN for what is missing"
             )
-        try:
-            frame = nw.from_native(X, eager_only=True)
-        except TypeError:
-            raise InputError(
-                "rows must be an array, a data frame, a dict of columns or a list of records, "
-                f"not {type(X).__name__}"
-            ) from None
-        except nw.exceptions.DuplicateError:
-            raise InputError("two columns have the same name") from None
-        names = [str(name) for name in frame.columns]
+        names, cells = _frame_cells(X)
         by_position = (
             self._schema.naming == "generated"
             and len(names) == len(self._index)
-            and self._index.keys().isdisjoint(names)
+            and self._index.keys().isdisjoint(map(str, names))
         )
         order = range(len(names)) if by_position else self._match(names)
-        return self._from_columns(order, [column.to_numpy() for column in frame.iter_columns()])
+        return (
+            self._from_columns(order, cells)
+            if isinstance(cells, list)
+            else self._from_matrix(order, cells)
+        )
 
-    def _match(self, names: Sequence[Any]) -> list[int]:
+    def _match(self, names: Sequence[Any]) -> Sequence[int]:
         """The feature that each of the caller's names stands for."""
         index = self._index
+        if tuple(names) == self._schema.names:
+            return range(len(names))
         names = [str(name) for name in names]
         if self._schema.naming == "underscored":
             names = [name if name in index else name.replace(" ", "_") for name in names]
-        if tuple(names) == self._schema.names:
-            return list(range(len(names)))
         given = set(names)
         unknown = [name for name in names if name not in index]
         absent = [
@@ -152,10 +149,44 @@ class TableReader:
         matrix = np.full((len(features), len(columns[0]) if columns else 0), np.nan)
         for index, column in zip(order, columns, strict=True):
             if index in self._codes:
-                matrix[index] = _text_codes(features[index], self._codes[index], column)
+                matrix[index] = _text_codes(features[index], self._codes[index], _unmasked(column))
             elif features[index].kind != "ignored":
-                matrix[index] = _numbers(features[index], column)
+                matrix[index] = _numbers(features[index], _unmasked(column))
         return matrix.T
+
+
+def _frame_cells(X: Any) -> tuple[list[Any], np.ndarray | list[np.ndarray]]:
+    """A data frame's names, and its cells as a matrix or as columns."""
+    import narwhals as nw
+
+    # pandas takes as long to hand over one column as Weald takes to score a hundred rows.
+    if nw.dependencies.is_pandas_dataframe(X):
+        if len(X) <= _FEW_ROWS or all(
+            isinstance(each, np.dtype) and each.kind in "iuf" for each in set(X.dtypes)
+        ):
+            return X.columns.tolist(), X.to_numpy()
+        return X.columns.tolist(), [column.to_numpy() for _, column in X.items()]
+    try:
+        is_batch = hasattr(X, "column_names") and not nw.dependencies.is_pyarrow_table(X)
+        frame = (
+            nw.from_arrow(X, backend="pyarrow") if is_batch else nw.from_native(X, eager_only=True)
+        )
+    except TypeError:
+        raise InputError(
+            "rows must be an array, a data frame, a dict of columns or a list of records, "
+            f"not {type(X).__name__}"
+        ) from None
+    except nw.exceptions.DuplicateError:
+        raise InputError("two columns have the same name") from None
+    # Arrow's to_numpy turns the nulls of a dictionary column into some category.
+    return frame.columns, [
+        np.array(column.to_list(), object) if column.dtype == nw.Categorical else column.to_numpy()
+        for column in frame.iter_columns()
+    ]
+
+
+def _unmasked(cells: Any) -> Any:
+    return cells.astype(object).filled(np.nan) if isinstance(cells, np.ma.MaskedArray) else cells
 
 
 def _numbers(feature: Feature, column: Any) -> np.ndarray:

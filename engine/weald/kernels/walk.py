@@ -44,7 +44,7 @@ def set_cursor(cursors: Pointer, index: int, position: int, row: int, owner: int
 
 
 class Source(NamedTuple):
-    """What cursors read. A cursor's ROW is an offset into `values` if there are lookups, else `cells`."""
+    """What cursors read. A cursor's ROW is an offset into `cells` or, with lookups, `values`."""
 
     cells: Pointer
     values: Pointer

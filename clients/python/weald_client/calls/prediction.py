@@ -39,7 +39,7 @@ def predict(
     spread: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Predictions]:
-    """A label or a value for each row. `spread` adds how far a bagged forest's trees differ."""
+    """A label or a value for each row. `spread` adds how far bagged trees differ."""
     request = messages.PredictRequest(model=model, version=version_text(version), spread=spread)
     write_rows(request.rows, X)
     write_numbers(request.base_margin, base_margin, "base_margin")
@@ -55,7 +55,7 @@ def predict_proba(
     spread: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Probabilities]:
-    """Each class's probability for each row. `spread` adds how far a bagged forest's trees differ."""
+    """Each class's probability for each row. `spread` adds how far bagged trees differ."""
     request = messages.PredictProbaRequest(
         model=model, version=version_text(version), spread=spread
     )
