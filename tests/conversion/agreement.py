@@ -112,7 +112,9 @@ def assert_agrees(model, forest, X, float32=False):
     ):
         assert_close(one, other, float32)
     labels = model.predict(X)
-    np.testing.assert_array_equal(forest.predict(X).reshape(labels.shape), labels)
+    # Sums in float32 may break a near-tie either way.
+    clear = np.diff(np.sort(theirs)[:, -2:])[:, 0] > 1e-6 if float32 else slice(None)
+    np.testing.assert_array_equal(forest.predict(X).reshape(labels.shape)[clear], labels[clear])
 
 
 def published(model, **options):

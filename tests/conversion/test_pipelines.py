@@ -97,6 +97,7 @@ def test_random_pipelines(seed, last, numeric, encoder):
     forest = published(model)
     rows = pd.concat([X, edge_frame(forest, seed=seed)])
     assert_agrees(model, forest, rows, float32=last is XGB)
+    rows = rows.replace([np.inf, -np.inf], 0)  # XGBoost's apply takes none
     if (leaves := leaves_of(model, rows)) is not None:
         assert_same_leaves(forest, rows, leaves)
 

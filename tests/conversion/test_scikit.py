@@ -146,3 +146,15 @@ def test_refusals(model, cause):
 def test_an_unfitted_model_is_refused():
     with pytest.raises(ConversionError, match="not fitted"):
         weald.convert(en.RandomForestClassifier())
+
+
+@pytest.mark.parametrize(
+    "kind", [tree.DecisionTreeRegressor, en.ExtraTreesRegressor, en.GradientBoostingRegressor]
+)
+def test_categorical_splits_in_plain_trees_are_refused(kind):
+    if "categorical_features" not in kind().get_params():
+        pytest.skip("this scikit-learn has no such splits")
+    X, y = data(0, "value")
+    X[:, 2] = np.abs(X[:, 2]).round()
+    with pytest.raises(ConversionError, match="categorical_features"):
+        weald.convert(kind(categorical_features=[2]).fit(X, y))

@@ -28,7 +28,8 @@ def check(oracle: Oracle, margin: Callable[[Any], Floats], reference: Any = None
     `margin` is that of the converted forest.
     """
     model = oracle.reading.model
-    compared, refusals = 0, set()
+    compared = 0
+    refusals: set[str] = set()
     for what, numbers, rows, table in _batches(oracle, reference):
         for part, answers in _answered(oracle, table, len(numbers), refusals):
             wrong = _disagreements(model, oracle.reading.float32_sums, margin(rows(part)), answers)
@@ -144,6 +145,10 @@ def _disagreements(model: Model, float32: bool, margins: Floats, answers: Answer
 
     # Allow for all that this rounding can do through the links, calibration and cutoffs.
     margins, scores = margins[doubtful], scores[doubtful]
+    if any(curve.clip for target in targets for head in target.heads for curve in head.curves):
+        # The logit of a probability that was rounded near 1 is far less exact than its margin.
+        odds = np.exp(np.minimum(np.ptp(margins, axis=1) + np.abs(margins).max(axis=1), 100))
+        slack = slack + np.minimum(step * odds, 1.0)[:, None]
     labels = None if answers.labels is None else answers.labels[doubtful]
     mislabelled, spread = _mislabelled(targets, margins, labels), np.zeros_like(scores)
     for nudged_targets, nudged in _nudges(targets, margins, slack, 2 * step):
@@ -160,8 +165,8 @@ def _nudges(
     targets: tuple[Target, ...], margins: Floats, slack: Floats, step: float
 ) -> Iterator[tuple[tuple[Target, ...], Floats]]:
     for sign in (-1, 1):
-        for output in range(len(slack)):
-            yield targets, margins + sign * slack * (np.arange(len(slack)) == output)
+        for output in range(margins.shape[1]):
+            yield targets, margins + sign * slack * (np.arange(margins.shape[1]) == output)
         yield tuple(_shifted(target, sign * step) for target in targets), margins
 
 

@@ -37,7 +37,7 @@ class Scale(Operation):
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            numbers = values.astype(self.dtype)
+            numbers: np.ndarray = values.astype(self.dtype)
             infinite = np.isinf(numbers)
             ends = numbers[infinite]
             self.change(numbers)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from weald.conversion import catboost, lightgbm, scikit, xgboost
 from weald.conversion.columns import Column
 from weald.conversion.folding import Part, fold
@@ -93,12 +95,19 @@ def _pipeline(model: Any, options: Options) -> Reading:
 
 
 def _calibrated(model: Any, options: Options) -> Reading:
+    from sklearn import calibration
+
     require_fitted(model)
+    # From 1.10, scikit-learn has a list of methods to try, and calibrates probabilities' logits.
+    methods = getattr(calibration, "_CLASSIFIER_RESPONSE_METHODS", None)
+    preferred = methods or ("decision_function", "predict_proba")
     classes = plain_labels(model.classes_)
     readings, heads, first = [], [], 0
     for part in model.calibrated_classifiers_:
         reading = read_estimator(part.estimator, options)
-        on_margin = hasattr(part.estimator, "decision_function")
+        on_margin = next(m for m in preferred if hasattr(part.estimator, m)) != "predict_proba"
+        step = np.finfo(np.float32 if reading.float32_sums else np.float64).eps
+        clip = float(step) if methods and not on_margin else 0.0
         target = _sole_target(model, reading)
         if len(target.heads) > 1 or target.heads[0].curves:
             raise ConversionError("the model is calibrated twice; calibrate the plain model once")
@@ -107,24 +116,24 @@ def _calibrated(model: Any, options: Options) -> Reading:
         if reading.stated_link and not on_margin and reading.model.origin.library != "XGBoost":
             raise ConversionError("calibration of a custom objective's scores is not supported")
         head = replace(target.heads[0], first=first)
-        heads.append(_calibrated_head(head, part, on_margin, len(classes)))
+        heads.append(_calibrated_head(head, part, on_margin, clip, len(classes)))
         readings.append(reading)
         first += reading.model.trees.outputs
     reading = _side_by_side(readings, [Target(tuple(heads), classes)])
     return _named(model, replace(reading, stated_link=False))
 
 
-def _calibrated_head(head: Head, part: Any, on_margin: bool, classes: int) -> Head:
+def _calibrated_head(head: Head, part: Any, on_margin: bool, clip: float, classes: int) -> Head:
     if part.method == "temperature":
         beta = float(part.calibrators[0].beta_)
         if not on_margin:
-            curve = Curve("temperature", beta, _LOGIT_FLOOR)
+            curve = Curve("temperature", beta, 0.0 if clip else _LOGIT_FLOOR, clip=clip)
             return replace(head, curves=(curve,) * (1 if classes == 2 else classes))
         if head.width == 1:  # the softmax of (-margin, margin)
             return replace(head, link="sigmoid", scale=2 * beta)
         return replace(head, link="softmax", scale=beta)
     curves = tuple(
-        Curve("sigmoid", float(each.a_), float(each.b_))
+        Curve("logit_sigmoid" if clip else "sigmoid", float(each.a_), float(each.b_), clip=clip)
         if part.method == "sigmoid"
         else Curve(
             "isotonic", x=tuple(each.X_thresholds_.tolist()), y=tuple(each.y_thresholds_.tolist())

@@ -228,7 +228,7 @@ def _category(
         name,
         "category",
         tuple(value for value, keep in zip(categories, kept, strict=False) if keep),
-        matches.pop(),  # type: ignore[arg-type]
+        matches.pop(),
         allow_unseen,
         allow_missing,
         direct.missing_range if direct else None,

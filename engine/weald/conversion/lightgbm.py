@@ -98,7 +98,7 @@ class _Columns:
         given, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
         unnamed = given == [f"Column_{at}" for at in range(len(given))]
         self.names, naming = feature_names(None if unnamed else given, len(given))
-        self.naming = naming if unnamed else "underscored"
+        self.naming: Any = naming if unnamed else "underscored"
         self.codes = {
             at: np.array(sorted({int(code) for code in info.split(":")} - {-1}), np.int64)
             for at, info in enumerate(infos)

@@ -46,12 +46,12 @@ def read_ensemble(given: dict[str, Any], names: list[str], dtype: Any) -> tuple[
     yes_is_right = np.isin(mode, (_GTE, _GT, _EQ))
     missing_right = (tracks | (mode == _NEQ)) == yes_is_right
     missing_right[mode == _NEQ] = False
-    left, right = np.where(yes_is_right, no, yes), np.where(yes_is_right, yes, no)
+    left, right = np.asarray(np.where(yes_is_right, [no, yes], [yes, no]))
     threshold = np.where(np.isin(mode, (_LT, _GTE)), just_below(level), level)
     threshold = through_float32(threshold) if dtype is np.float32 else threshold
 
     features = _features(names, feature, mode, level)
-    members = {}
+    members: dict[Any, np.ndarray] = {}
     for node in np.flatnonzero(mode >= _EQ).tolist():
         members[node] = np.append(
             np.array(features[feature[node]].categories) == level[node], False
@@ -81,11 +81,15 @@ def read_ensemble(given: dict[str, Any], names: list[str], dtype: Any) -> tuple[
     output[tree_of] = column
     one_output_each = (output[tree_of] == column).all()
     value = np.zeros((len(mode), 1 if one_output_each else outputs))
-    np.add.at(value, (leaf, 0 if one_output_each else column), weights)
+    np.add.at(value, (leaf, np.zeros_like(column) if one_output_each else column), weights)
     trees = [
         NodeTree(
-            *(side[start:end] - start for side in (left, right)),
-            *(each[start:end] for each in (feature, threshold, missing_right, value)),
+            left[start:end] - start,
+            right[start:end] - start,
+            feature[start:end],
+            threshold[start:end],
+            missing_right[start:end],
+            value[start:end],
             leaf_id=node_ids[start:end],
             output=int(output[at]) if one_output_each else 0,
         )

@@ -79,7 +79,7 @@ class Oracle:
         as_objects = feature.is_text or categorical or at in self.reading.nones
         narrow = np.float32 if at in self.reading.float32s else np.float64
         codes = np.nan_to_num(values, nan=-1).astype(int)
-        return np.array(pool, object if as_objects else narrow)[codes]
+        return np.array(pool, object if as_objects else narrow).take(codes)
 
     def ask(self, table: Any) -> Answers:
         """Raises whatever the library does if it refuses a row."""

@@ -181,6 +181,11 @@ def _tree(
     member: Any, value: np.ndarray, columns: np.ndarray | None = None, share: float | None = 1.0
 ) -> NodeTree:
     """The tree's gains add up to `share`, as in feature_importances_, unless that is None."""
+    if np.any(getattr(member, "is_categorical_", None)):
+        raise ConversionError(
+            "the trees have categorical_features, which Weald reads only in HistGradientBoosting; "
+            "use that, or encode the categories in a Pipeline"
+        )
     tree = member.tree_
     left, right, cover = (
         np.ascontiguousarray(field)

@@ -45,7 +45,7 @@ def transform(name: str, step: Any, columns: list[Column], sparse: bool) -> Tabl
 
 
 def _column_transformer(step: Any, columns: list[Column], sparse: bool) -> Table:
-    result = []
+    result: list[Column] = []
     for name, part, _ in step.transformers_:
         chosen = [columns[at] for at in step._transformer_to_input_indices[name]]
         if not chosen or (isinstance(part, str) and part == "drop"):
@@ -64,6 +64,7 @@ def _scaler(step: Any, columns: list[Column], sparse: bool) -> Table:
     """Each scaler's own operations in its own order, because another would round otherwise."""
     dtype, (_, kind) = _dtype(columns), kind_of(step)
     clip = None
+    plan: list[tuple[Any, Any]]
     if kind == "MinMaxScaler":
         plan = [(np.multiply, step.scale_), (np.add, step.min_)]
         clip = step.feature_range if step.clip else None

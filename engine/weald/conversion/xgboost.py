@@ -182,6 +182,7 @@ def _tree(tree: Any, features: list[Feature], weight: Any, missing: float) -> No
         for key in ("split_conditions", "sum_hessian", "loss_changes")
     )
     width = int(tree["tree_param"].get("size_leaf_vector", 1))
+    value: np.ndarray
     if width <= 1:
         value = condition[:, None]
     elif "leaf_weights" in tree:  # a leaf's right child is its place among them

@@ -61,20 +61,26 @@ class Curve:
     """Maps one score to a probability: 1 / (1 + exp(a·score + b)), or along points (x, y).
 
     "temperature" maps a probability p to (p + b) ** a, and scales the classes to add up to 1.
+    "logit_sigmoid" is "sigmoid" of p's logit. Both first keep p at least `clip` from 0 and 1.
     """
 
-    kind: Literal["sigmoid", "isotonic", "temperature"]
+    kind: Literal["sigmoid", "isotonic", "temperature", "logit_sigmoid"]
     a: float = 0.0
     b: float = 0.0
     x: tuple[float, ...] = ()
     y: tuple[float, ...] = ()
+    clip: float = 0.0
 
     def __post_init__(self) -> None:
         require(np.isfinite([self.a, self.b, *self.x, *self.y]), "a calibration is not finite")
         if self.kind == "isotonic":
             require(len(self.x) == len(self.y) > 0, "an isotonic curve needs as many x as y")
             require(np.diff(self.x) >= 0, "an isotonic curve's x must not decrease")
-        require(self.kind != "temperature" or self.b > 0, "a temperature curve needs b above 0")
+        require(0 <= self.clip < 0.5, "a curve's clip must be from 0 to under 0.5")
+        if self.kind == "temperature":
+            require(self.b + self.clip > 0, "a temperature curve needs b or clip above 0")
+        if self.kind == "logit_sigmoid":
+            require(1 - self.clip < 1, "a logit_sigmoid curve needs a clip above 0")
 
 
 @dataclass(frozen=True)
