@@ -1,0 +1,1 @@
+"""Turns counts from every worker and replica into windows, alarms and history."""
