@@ -63,7 +63,9 @@ def _distinct_tests(model: Model) -> _Tests:
     counts = np.bincount(trees.feature, minlength=len(model.is_category))
     numeric = np.flatnonzero((counts > 0) & ~model.is_category)
     features = np.concatenate([numeric, np.flatnonzero((counts > 0) & model.is_category)])
-    by_feature, start = np.argsort(trees.feature, kind="stable"), _starts(counts)
+    # NumPy sorts narrow integers in linear time.
+    narrow = trees.feature.astype(np.min_scalar_type(len(counts)))
+    by_feature, start = np.argsort(narrow, kind="stable"), _starts(counts)
 
     used, test = np.empty((2, trees.splits), np.int64)
     entries: list[Floats] = []
@@ -112,8 +114,11 @@ def _crown_splits(trees: Trees, traffic: Floats) -> Integers:
     in_crown = np.ones(trees.splits, np.bool_)
     for tree in np.flatnonzero(np.diff(trees.tree_start) > CROWN):
         start, end = trees.tree_start[tree : tree + 2]
+        own = traffic[start:end]
+        busy = np.flatnonzero(own >= np.partition(own, -CROWN)[-CROWN])
+        in_crown[start:end] = False
         # No split has more traffic than its parent, and the stable sort keeps the parent first.
-        in_crown[start + np.argsort(-traffic[start:end], kind="stable")[CROWN:]] = False
+        in_crown[start + busy[np.argsort(-own[busy], kind="stable")[:CROWN]]] = True
     crown = np.flatnonzero(in_crown)
     return crown[np.lexsort((trees.topology.depth[crown], trees.topology.tree[crown]))]
 

@@ -27,7 +27,9 @@ class _StoredArray:
 
 
 def to_bytes(model: Model) -> bytes:
-    body = msgpack.packb(model, default=_to_plain)
+    packer = msgpack.Packer(default=_to_plain, autoreset=False)
+    packer.pack(model)
+    body = packer.getbuffer()
     packed: bytes = msgpack.packb([MAGIC, FORMAT, hashlib.sha256(body).digest(), body])
     return packed
 
@@ -68,7 +70,8 @@ def _unpack(content: bytes) -> Any:
 def _to_plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         little_endian = np.ascontiguousarray(value, value.dtype.newbyteorder("<"))
-        return {"dtype": value.dtype.name, "shape": value.shape, "data": little_endian.tobytes()}
+        data = little_endian.reshape(-1).view(np.uint8).data
+        return {"dtype": value.dtype.name, "shape": value.shape, "data": data}
     if isinstance(value, np.generic):
         return value.item()
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
