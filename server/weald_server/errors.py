@@ -14,6 +14,14 @@ class NotReadyError(errors.WealdError):
     """The server has not loaded its models yet."""
 
 
+class UnauthenticatedError(errors.WealdError):
+    """The caller showed no token or certificate that the server knows."""
+
+
+class ForbiddenError(errors.WealdError):
+    """The caller may not make this call."""
+
+
 class InternalError(errors.WealdError):
     """A fault in Weald. It stands in for an exception whose message might quote a row."""
 
@@ -33,6 +41,8 @@ _STATUSES: dict[type, Status] = {
     errors.DeadlineError: Status("DEADLINE_EXCEEDED", 504),
     OverloadedError: Status("RESOURCE_EXHAUSTED", 429),
     NotReadyError: Status("UNAVAILABLE", 503),
+    UnauthenticatedError: Status("UNAUTHENTICATED", 401),
+    ForbiddenError: Status("PERMISSION_DENIED", 403),
 }
 INTERNAL = Status("INTERNAL", 500)
 
@@ -42,3 +52,8 @@ REFUSALS = (errors.WealdError, weald_client.errors.InputError)
 
 def status_of(error: BaseException) -> Status:
     return next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), INTERNAL)
+
+
+def details_of(error: BaseException) -> str:
+    # gRPC clients drop trailers past 8 KiB, and a message's bytes may treble on the way.
+    return str(error).encode(errors="replace")[:2000].decode(errors="ignore")

@@ -15,6 +15,15 @@ def _setting(default: Value, meaning: str, **bounds: Any) -> Value:
 class Settings:
     grpc: str = _setting("127.0.0.1:8500", "Where gRPC listens. Port 0 takes any free port.")
     http: str = _setting("127.0.0.1:8501", "Where HTTP listens.")
+    connection_seconds: float = _setting(
+        60.0, "When a gRPC client is asked to reconnect, which spreads it anew.", min=0.1, max=1e6
+    )
+
+    tokens: str = _setting("", "A TOML file of named tokens and their scopes.")
+    tls_cert: str = _setting("", "A PEM certificate chain, which puts both ports on TLS.")
+    tls_key: str = _setting("", "That certificate's key.")
+    tls_client_ca: str = _setting("", "The authorities whose certificates callers must show.")
+    allow_anonymous: bool = _setting(False, "Listen beyond loopback with no authentication.")
 
     poll_seconds: float = _setting(1.0, "How often the registry is read.", min=0.01)
     absence_seconds: float = _setting(

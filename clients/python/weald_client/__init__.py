@@ -1,14 +1,17 @@
 """The Python client of a Weald server."""
 
 from weald_client.client import Client
+from weald_client.credentials import Tls
 from weald_client.errors import (
     ClientError,
     DeadlineError,
+    ForbiddenError,
     InputError,
     LimitError,
     NotApplicableError,
     NotFoundError,
     OverloadedError,
+    UnauthenticatedError,
     UnavailableError,
 )
 
@@ -16,10 +19,13 @@ __all__ = [
     "Client",
     "ClientError",
     "DeadlineError",
+    "ForbiddenError",
     "InputError",
     "LimitError",
     "NotApplicableError",
     "NotFoundError",
     "OverloadedError",
+    "Tls",
+    "UnauthenticatedError",
     "UnavailableError",
 ]

@@ -12,6 +12,7 @@ from weald_client.calls import importance as importance_calls
 from weald_client.calls import models as models_calls
 from weald_client.calls import prediction as prediction_calls
 from weald_client.calls import similarity as similarity_calls
+from weald_client.credentials import Tls, token_metadata
 from weald_client.errors import from_rpc_error
 from weald_client.v1.service_pb2_grpc import ForestServiceStub
 
@@ -38,8 +39,20 @@ class Client:
     `timeout` is in seconds, for each call that does not give its own.
     """
 
-    def __init__(self, address: str = "127.0.0.1:8500", *, timeout: float | None = 60.0) -> None:
-        self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
+    def __init__(
+        self,
+        address: str = "127.0.0.1:8500",
+        *,
+        timeout: float | None = 60.0,
+        token: str | None = None,
+        tls: Tls | None = None,
+    ) -> None:
+        self._metadata = token_metadata(token)
+        self._channel = (
+            grpc.secure_channel(address, tls.credentials(), CHANNEL_OPTIONS)
+            if tls
+            else grpc.insecure_channel(address, CHANNEL_OPTIONS)
+        )
         self._stub = ForestServiceStub(self._channel)
         self._timeout = timeout
 
@@ -55,7 +68,7 @@ class Client:
     def send(self, exchange: Exchange[Reply]) -> Reply:
         timeout = self._timeout if exchange.timeout is None else exchange.timeout
         try:
-            response = getattr(self._stub, exchange.rpc)(exchange.request, timeout)
+            response = getattr(self._stub, exchange.rpc)(exchange.request, timeout, self._metadata)
         except grpc.RpcError as failure:
             raise from_rpc_error(failure) from None
         return exchange.parse(response)

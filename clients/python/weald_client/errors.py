@@ -56,6 +56,18 @@ class UnavailableError(ClientError, ConnectionError):
     code = grpc.StatusCode.UNAVAILABLE
 
 
+class UnauthenticatedError(ClientError, PermissionError):
+    """The token is missing, or the server does not know it."""
+
+    code = grpc.StatusCode.UNAUTHENTICATED
+
+
+class ForbiddenError(ClientError, PermissionError):
+    """The token lacks the call's scope."""
+
+    code = grpc.StatusCode.PERMISSION_DENIED
+
+
 _BY_CODE = {
     kind.code: kind
     for kind in (
@@ -65,6 +77,8 @@ _BY_CODE = {
         LimitError,
         DeadlineError,
         UnavailableError,
+        UnauthenticatedError,
+        ForbiddenError,
     )
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
@@ -13,19 +13,18 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from weald.errors import InputError
-from weald_client.errors import OVERLOADED_TRAILER
 from weald_client.v1 import service_pb2
 from weald_server.adapters.address import Address
+from weald_server.adapters.grpc_guard import guarded_server
+from weald_server.adapters.grpc_status import abort, on, refusal
 from weald_server.core.core import Call, Core
 from weald_server.core.lanes import Lane
-from weald_server.errors import REFUSALS, OverloadedError, status_of
+from weald_server.errors import REFUSALS
 from weald_server.handlers import RPCS
 from weald_server.settings import MIB
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["ForestService"]
 
-# Clients drop a reply whose trailers pass 8 KiB, and a message's bytes may treble on the way.
-_MOST_DETAIL_BYTES = 2000
 _Status = health_pb2.HealthCheckResponse
 
 
@@ -35,26 +34,23 @@ class GrpcServer:
         self._pools = [ThreadPoolExecutor(n) for n in (4, 2, 1)]
         others, checks, refusals = self._pools
         most_bytes = core.settings.max_message_mib * MIB
-        self._server = grpc.server(
+        self._server, self.address = guarded_server(
+            core.guard,
+            Address.parse(core.settings.grpc),
             others,
-            [_Router(core, refusals)],
             options=[
                 ("grpc.so_reuseport", 0),  # or a second server would share the port unnoticed
                 ("grpc.max_receive_message_length", most_bytes),
+                ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],
         )
+        self._server.add_generic_rpc_handlers([_Router(core, refusals)])
         self._health = health.HealthServicer()
-        self._health.Check = _on(checks, partial(self._health.Check))
+        self._health.Check = on(checks, partial(self._health.Check))
         self.set_serving(False)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         services = SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME
         reflection.enable_server_reflection(services, self._server)
-
-        wanted = Address.parse(core.settings.grpc)
-        try:
-            self.address = Address(wanted.host, self._server.add_insecure_port(str(wanted)))
-        except RuntimeError:
-            raise wanted.unavailable("--grpc") from None
         self._server.start()
 
     def set_serving(self, serving: bool) -> None:
@@ -76,9 +72,8 @@ class _Router(grpc.GenericRpcHandler):
             lane = core.lanes[RPCS[method.name].lane]
             self._routes[f"/{SERVICE.full_name}/{method.name}"] = (
                 lane,
-                grpc.unary_unary_rpc_method_handler(_on(lane, _answering(core, method))),
-                # As a stream, so that the refusal does not wait for the request.
-                grpc.stream_unary_rpc_method_handler(_on(refusals, _refusing(core, method, lane))),
+                grpc.unary_unary_rpc_method_handler(on(lane, _answering(core, method))),
+                refusal(refusals, partial(core.overloaded, method.name, lane)),
             )
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
@@ -105,22 +100,6 @@ def _answering(core: Core, method: MethodDescriptor) -> Callable[..., bytes]:
         try:
             return core.run(name, handle, content, context.time_remaining())
         except REFUSALS as error:
-            _abort(context, error)
+            abort(context, error)
 
     return answer
-
-
-def _refusing(core: Core, method: MethodDescriptor, lane: Lane) -> Callable[..., bytes]:
-    return lambda _, context: _abort(context, core.overloaded(method.name, lane))
-
-
-def _on(pool: ThreadPoolExecutor, behaviour: Any) -> Any:
-    behaviour.experimental_thread_pool = pool
-    return behaviour
-
-
-def _abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
-    if isinstance(error, OverloadedError):
-        context.set_trailing_metadata((OVERLOADED_TRAILER,))
-    details = str(error).encode(errors="replace")[:_MOST_DETAIL_BYTES].decode(errors="ignore")
-    context.abort(grpc.StatusCode[status_of(error).code], details)

@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from weald_server.adapters.address import Address
+from weald_server.adapters.http_guard import guarded_config
 from weald_server.core.core import Core
 from weald_server.metrics.prometheus import registry_of
 
@@ -39,6 +40,7 @@ def application(core: Core) -> Starlette:
 class HttpServer:
     def __init__(self, core: Core) -> None:
         wanted = Address.parse(core.settings.http)
+        core.guard.permit_listening(wanted.host, "--http")
         family = socket.AF_INET6 if ":" in wanted.host else socket.AF_INET
         try:
             listener = socket.create_server(wanted, family=family)
@@ -47,13 +49,13 @@ class HttpServer:
         # asyncio sets this only on sockets that it made, and without it a reply can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address = Address(wanted.host, listener.getsockname()[1])
-        config = uvicorn.Config(
+        config = guarded_config(
+            core.guard,
             application(core),
             log_config=None,
             access_log=False,
             server_header=False,
             lifespan="off",
-            ws="none",
             timeout_graceful_shutdown=round(core.settings.drain_seconds),
         )
         self._server = uvicorn.Server(config)

@@ -24,6 +24,7 @@ from weald_server.errors import REFUSALS, InternalError, NotReadyError, Overload
 from weald_server.logs import log_fault
 from weald_server.metrics import families
 from weald_server.metrics.counts import Counts, Snapshot, merge
+from weald_server.security.guard import Guard
 from weald_server.settings import MIB, Settings
 
 Request = TypeVar("Request")
@@ -48,6 +49,7 @@ class Core:
         self.catalog = Catalog(registry, settings)
         self.shadows = Shadows()
         self.counts = Counts()  # those that belong to no one version
+        self.guard = Guard(settings, self.counts)
         self.lanes: dict[LaneName, Lane] = {
             "scoring": Lane("scoring", settings.scoring_threads, settings.scoring_queue),
             "analysis": Lane("analysis", settings.analysis_threads, settings.analysis_queue),

@@ -32,6 +32,7 @@ QUEUED = Family("weald_queued_calls", "gauge", "Calls that wait for a thread.", 
 OVERLOADED = Family(
     "weald_overloaded_calls_total", "counter", "Calls refused by a full queue.", ("lane",)
 )
+DENIED = Family("weald_denied_calls_total", "counter", "Calls that were not let in.", ("reason",))
 
 LOADED = Family("weald_model_loaded", "gauge", "1 for each version in memory.", _VERSION)
 ROLE = Family("weald_model_role", "gauge", "1 for live and for each alias.", (*_VERSION, "role"))
