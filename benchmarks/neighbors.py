@@ -5,7 +5,6 @@ python -m benchmarks.neighbors [--memory]
 
 from benchmarks import timing  # isort: skip
 
-import argparse
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 import weald
-from benchmarks.report import Cell, figure, ratio_table, table
+from benchmarks.report import Cell, figure, ratio_table, table, write_section
 from benchmarks.workloads import synthetic_rows, workload
 
 K = 10
@@ -85,6 +84,4 @@ def memory() -> str:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memory", action="store_true", help="up to a million reference rows")
-    print(memory() if parser.parse_args().memory else ratio_table(races()))
+    write_section("neighbors", f"{ratio_table(races())}\n\n{memory()}")

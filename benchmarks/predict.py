@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 import weald
-from benchmarks import peers, report, workloads
+from benchmarks import chart, peers, report, workloads
 from benchmarks.report import Cell
 
 SUITES = {
@@ -39,7 +39,7 @@ def measure(name: str, sizes: tuple[int, ...]) -> tuple[list[Cell], list[str]]:
     return cells, left_out
 
 
-def run(suite: str) -> list[Cell]:
+def run(suite: str) -> None:
     recipes, sizes = SUITES[suite]
     cells, notes = [], []
     for name in recipes:
@@ -48,7 +48,8 @@ def run(suite: str) -> list[Cell]:
         notes += [f"- {name}: {'; '.join(left_out)}."] if left_out else []
     left_out_text = "\n".join(["\n\nPeers left out:\n", *notes]) if notes else ""
     report.write_section(suite, report.ratio_table(cells) + left_out_text)
-    return cells
+    if suite == "standard":
+        chart.draw(cells)
 
 
 if __name__ == "__main__":

@@ -78,9 +78,7 @@ def draw_person(forest, person):
     )
     save(figure, "person")
     alike = forest.neighbors(person, 20)
-    print(
-        f"risk {risk:.2f}; of the 20 nearest, {alike.labels.sum()} died; least similar {alike.similarity.min():.2f}"
-    )
+    print(f"Of the 20 nearest, {alike.labels.sum()} died.")
     print(forest.decision_path(person, tree=0)[0])
 
 
@@ -111,7 +109,8 @@ def draw_subgroups(forest, X, died):
     for _, group in people.groupby(groups[order]):
         middles.append(np.mean(group.index))
         labels.append(
-            f"{len(group)} people, median age {group['Age'].median():.0f}, {group['men'].mean():.0%} men,\n"
+            f"{len(group)} people, median age {group['Age'].median():.0f}, "
+            f"{group['men'].mean():.0%} men,\n"
             f"systolic BP {group['Systolic BP'].median():.0f}: {group['died'].mean():.0%} died"
         )
     panel.yaxis.tick_right()
