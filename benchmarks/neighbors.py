@@ -1,7 +1,4 @@
-"""The ten nearest of 60,000 reference rows, against scikit-learn's `apply` and a sparse product.
-
-python -m benchmarks.neighbors [--memory]
-"""
+"""The ten nearest of 60,000 reference rows, against scikit-learn's `apply` and a sparse product."""
 
 from benchmarks import timing  # isort: skip
 

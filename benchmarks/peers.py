@@ -15,7 +15,8 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks.timing import Stopwatch, batches
 from benchmarks.workloads import CACHE, Workload
 
-# Compiling a larger forest to machine code takes hours.
+# Past these sizes, converting a forest or compiling it to machine code is impractical.
+MOST_CONVERTED_NODES = 5_000_000
 MOST_COMPILED_NODES = 200_000
 
 
@@ -85,7 +86,9 @@ def _to_onnx(work: Workload):
 
 
 def onedal(work: Workload) -> Peer:
-    return Peer(onedal_model(work).predict_proba)
+    model = onedal_model(work)
+    # It reads a random forest of two classes as a regression on the probability.
+    return Peer(model.predict_proba if model.is_classifier_ else model.predict)
 
 
 def onedal_model(work: Workload):
@@ -142,7 +145,9 @@ def correct_peers(work: Workload, nodes: int) -> tuple[dict[str, Peer | Separate
     """The peers that give the library's answers for this model, and why the rest are left out."""
     name, own = library(work.model)
     peers, left_out = {name: own}, []
-    builders = {"ONNX Runtime": onnx_runtime, "oneDAL": onedal, "nvForest": nvforest}
+    builders = {"nvForest": nvforest}
+    if nodes <= MOST_CONVERTED_NODES:
+        builders |= {"ONNX Runtime": onnx_runtime, "oneDAL": onedal}
     if nodes <= MOST_COMPILED_NODES:
         builders |= {"TL2cgen": tl2cgen} | ({"lleaves": lleaves} if name == "LightGBM" else {})
     sample = work.unseen[:2000]

@@ -137,7 +137,7 @@ UNUSUAL = {
     "100 classes": Recipe(lambda: _xgboost(10, 5), lambda: flight_rows(classes=100), 20_000),
     "5,000 stumps": Recipe(lambda: _xgboost(5000, 1), training_rows=20_000),
     "One tree": Recipe(lambda: DecisionTreeClassifier(random_state=0)),
-    "10 million nodes": Recipe(
+    "13 million nodes": Recipe(
         lambda: ExtraTreesClassifier(120, random_state=0),
         lambda: synthetic_rows(12, 300_000),
         130_000,
