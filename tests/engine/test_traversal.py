@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ def test_a_rows_answer_does_not_depend_on_its_batch(width, groups):
         for start in range(0, len(X), 997):
             part = slice(start, start + size)
             np.testing.assert_array_equal(forest.margin(X[part]), whole[part])
+            np.testing.assert_array_equal(forest.predict(X[part]).ravel(), whole[part].ravel())
 
 
 def test_only_categorical_features():
@@ -71,13 +73,19 @@ def test_wide_tables_and_lone_trees_walk_on_values(sizes):
     np.testing.assert_array_equal(forest.predict(X[:9]), reference_margins(model, leaves)[:9, 0])
 
 
-def test_a_tree_too_large_for_16_bit_nodes():
-    model = random_model(5, [70_000, *[300] * 12], categories=[5], chain=0)
-    assert lay_out(model).nodes.fields.dtype == np.uint32
+def test_a_huge_tree_with_few_distinct_values():
+    model = random_model(5, [70_000, *[300] * 12], categories=[5], width=2, chain=0)
+    model = replace(model, trees=replace(model.trees, leaf_value=model.trees.leaf_value.round()))
+    layout = lay_out(model)
+    assert layout.nodes.fields.dtype == np.uint32
+    assert len(layout.leaves.value) < 100
     forest, X = Forest(model), awkward_rows(model, 300)
     expected = reference_leaves(model, forest.encode(X).values)
-    np.testing.assert_array_equal(forest.leaf_indices(X), expected)
-    np.testing.assert_array_equal(forest.leaf_indices(X[:1]), expected[:1])
+    for rows in (1, 300):
+        np.testing.assert_array_equal(forest.leaf_indices(X[:rows]), expected[:rows])
+        np.testing.assert_array_equal(
+            forest.margin(X[:rows]), reference_margins(model, expected[:rows])
+        )
 
 
 def test_threads_give_the_same_answers(monkeypatch):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.engine.costs import Costs, estimate
 from weald.errors import LimitError
@@ -12,6 +13,8 @@ from weald.kernels.traverse import Leaves
 from weald.kernels.walk import FIELDS, OPERAND, Nodes
 from weald.model import Model, Trees
 from weald.model.arrays import Flags, Floats, Indices, Integers
+
+_CACHE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def lay_out(model: Model) -> Layout:
         np.bincount(trees.tree_output // trees.width, minlength=trees.outputs // trees.width)
     )
     leaves = Leaves(
-        trees.leaf_value,
+        *_value_slots(trees.leaf_value),
         trees.topology.leaf_start,
         _int32(order),
         output_start,
@@ -97,6 +100,21 @@ def _distinct_tests(model: Model) -> _Tests:
         cells=1 + 2 * len(features),
     )
     return _Tests(ranking, used, test, sets)
+
+
+def _value_slots(values: Floats) -> tuple[Floats, NDArray[np.uint16]]:
+    """The distinct rows of `values` and which one each row is, if that saves much memory."""
+    if values.nbytes > _CACHE_BYTES:
+        keys = np.einsum("ij,j", values, np.random.default_rng(0).random(values.shape[1]))
+        distinct = np.unique(keys)
+        if len(distinct) <= min(2**16, len(values) // 8):
+            slot = np.searchsorted(distinct, keys).astype(np.uint16)
+            example = np.empty(len(distinct), np.int64)
+            example[slot] = np.arange(len(slot))
+            table = values[example]
+            if np.array_equal(table.take(slot, axis=0), values):  # two rows might share a key
+                return table, slot
+    return values, np.empty(0, np.uint16)
 
 
 def _traffic(trees: Trees) -> Floats:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from weald.engine import outcomes
 from weald.engine.encoder import Encoder
 from weald.engine.traversal import Traversal
 from weald.kernels.jit import bind
@@ -16,7 +17,7 @@ _MOST_ROWS = 256
 
 
 class Shortcut:
-    """It runs the same kernels as the long way, without returning to Python between them."""
+    """It runs the same kernels as the long way, with little or no Python between them."""
 
     def __init__(self, model: Model, encoder: Encoder, traversal: Traversal) -> None:
         schema, layout = model.schema, traversal.layout
@@ -31,9 +32,9 @@ class Shortcut:
         # Each shape that it takes, with the shape of the answer.
         self._shapes = {
             (rows, len(features)): (rows, len(target.classes) or 1)
-            for rows in range(1, min(traversal.sweep_from, _MOST_ROWS) if plain else 0)
+            for rows in range(1, _MOST_ROWS if plain else 0)
         }
-        self._encoder = encoder
+        self._encoder, self._traversal, self._target = encoder, traversal, target
         arrays = encoder.rules, layout.ranking, layout.nodes, layout.leaves
         fixed, matrix = (*arrays, LINKS.index(head.link), float(head.scale)), np.empty((0, 0))
         self._kernel = partial(bind(score_rows, *fixed, matrix, matrix), *fixed)
@@ -42,6 +43,8 @@ class Shortcut:
         """As `outcomes.scores`, or None if `X` must go the long way."""
         if type(X) is not np.ndarray or X.dtype.kind != "f" or X.shape not in self._shapes:
             return None
+        if len(X) >= self._traversal.sweep_from:
+            return outcomes.scores(self._target, self._traversal.margins(self._encoder.encode(X)))
         out = np.empty(self._shapes[X.shape])
         if (fault := self._kernel(X.astype(np.float64, "C"), out)) >= 0:
             raise self._encoder.error(fault)

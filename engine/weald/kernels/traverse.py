@@ -7,6 +7,7 @@ its trees in the same order, so a row's answer does not depend on its batch.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from weald.kernels.jit import inline, kernel, subroutine
 from weald.kernels.rank import Ranking, rank_feature, rank_row, set_cells
@@ -20,9 +21,14 @@ CURSORS = 256
 
 
 class Leaves(NamedTuple):
-    """What the leaves add up to: margin = sum / divisor + base."""
+    """What the leaves add up to: margin = sum / divisor + base.
 
-    value: Floats  # (leaves, width)
+    The leaves of a deep classifier hold few distinct values. Those are then kept once, with each
+    leaf's `slot` among them, which spares a cache miss in each tree.
+    """
+
+    value: Floats  # (leaves or slots, width)
+    slot: NDArray[np.uint16]  # (leaves or 0,)
     start: Indices  # (trees + 1,)
     order: Indices  # (trees,) by output, and then as trained
     output_start: Indices  # (outputs / width + 1,) each output's trees in `order`
@@ -57,10 +63,11 @@ def walk_rows(
         walk(nodes, source, cursors, count * trees, nodes.usual_depth, found)
         for row in range(count):
             local = pointer(found, row * trees)
-            if reached.size:
-                for tree in range(trees):
-                    pointer(reached, (first + row) * trees)[tree] = start[tree] + local[tree]
-            else:
+            out = pointer(reached, (first + row) * trees) if reached.size else local
+            for tree in range(trees):
+                out[tree] = start[tree] + local[tree]
+            if not reached.size:
+                _to_slots(leaves, local, trees)
                 _add_row(leaves, local, margins, first + row)
     keep_alive(scratch)
 
@@ -111,6 +118,7 @@ def sweep_rows(
                     )
                     for row in range(count if reached.size else 0):
                         pointer(reached, tree)[(first + row) * trees] = out[row]
+                    _to_slots(leaves, out, 0 if reached.size else count)
                 if not reached.size:
                     _add_trees(pointer(leaves.value, 0), width, found, members, count, totals)
             for row in range(0 if reached.size else count):
@@ -169,10 +177,14 @@ def _leave_crown(
             found[row] = first_leaf + taken[row]
         return
     exits, walking = pointer(crowns.exits, crowns.exit_start[tree]), 0
+    walkers = pointer(cursors, FIELDS * BLOCK)
     for row in range(rows):
         found[row] = target = exits[taken[row]]
-        set_cursor(cursors, walking, ~target, row * row_cells, row)
+        walkers[walking] = row
         walking += target < 0
+    for index in range(walking):
+        row = walkers[index]
+        set_cursor(cursors, index, ~found[row], row * row_cells, row)
     unused = pointer(leaves.base, 0)
     walk(nodes, Source(cells, unused, unused, False), cursors, walking, STEPS, found)
     for row in range(rows):
@@ -206,14 +218,20 @@ def _add(
 
 
 @inline
-def _add_row(leaves: Leaves, local: Pointer, margins: Floats, row: int) -> None:
-    order, start = pointer(leaves.order, 0), pointer(leaves.start, 0)
+def _to_slots(leaves: Leaves, found: Pointer, count: int) -> None:
+    for index in range(count if len(leaves.slot) else 0):
+        found[index] = pointer(leaves.slot, 0)[found[index]]
+
+
+@inline
+def _add_row(leaves: Leaves, found: Pointer, margins: Floats, row: int) -> None:
+    order = pointer(leaves.order, 0)
     output_start, width = pointer(leaves.output_start, 0), leaves.value.shape[1]
     for output in range(len(leaves.output_start) - 1):
         for column in range(width):
             value, total = pointer(leaves.value, column), 0.0
             for index in range(output_start[output], output_start[output + 1]):
-                total += value[(start[order[index]] + local[order[index]]) * width]
+                total += value[found[order[index]] * width]
             _finish(leaves, output * width + column, total, margins, row)
 
 
