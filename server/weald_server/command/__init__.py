@@ -1,15 +1,27 @@
 """The `weald` command. A subcommand imports the library only when it runs, so help is instant."""
 
+import io
 import sys
 import warnings
 
 import typer
 
-from weald_server.command import demo, inspect, models, promote, publish, remove, serve
+from weald_server.command import (
+    demo,
+    drift,
+    inspect,
+    models,
+    promote,
+    publish,
+    remove,
+    score,
+    serve,
+    train,
+)
 from weald_server.command.output import complain
 
 app = typer.Typer(
-    help="Publish decision forests and serve them.",
+    help="Train decision forests, publish them and serve them.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -17,7 +29,10 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.command()(train.train)
 app.command()(publish.publish)
+app.command()(score.score)
+app.command()(drift.drift)
 app.command()(models.models)
 app.command()(inspect.inspect)
 app.command()(promote.promote)
@@ -25,6 +40,8 @@ app.command()(remove.remove)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: complain("warning", message)
     try:
         app(prog_name="weald")

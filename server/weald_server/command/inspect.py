@@ -1,12 +1,23 @@
 """weald inspect"""
 
+import sys
+from typing import Annotated
+
+import typer
+
 from weald_server.command.models import traffic
 from weald_server.command.options import NameOption, RegistryOption, VersionOption
 from weald_server.command.output import listed, say, show_table
 
 
-def inspect(registry: RegistryOption, name: NameOption, version: VersionOption = None) -> None:
-    """Show a version's schema, size and origin."""
+def inspect(
+    registry: RegistryOption,
+    name: NameOption,
+    version: VersionOption = None,
+    tree: Annotated[int | None, typer.Option(help="Draw this tree, counting from 0.")] = None,
+    depth: Annotated[int, typer.Option(min=1, help="How many questions deep to draw it.")] = 4,
+) -> None:
+    """Show a version's schema, size and origin, or draw one of its trees."""
     from rich.filesize import decimal
 
     from weald.registry import Registry
@@ -16,6 +27,12 @@ def inspect(registry: RegistryOption, name: NameOption, version: VersionOption =
     rollouts = Rollouts(store, name)
     number = rollouts.resolve(version)
     model, path = rollouts.read(number), store.path(name, number)
+    if tree is not None:
+        from weald_server.command.drawing import draw_tree
+
+        for line in draw_tree(model, tree, depth, "utf" in sys.stdout.encoding.lower()):
+            say(line)
+        return
     schema, trees, origin = model.schema, model.trees, model.origin
 
     reference = f"{model.reference.rows:,} rows" if model.reference else "none"

@@ -7,15 +7,14 @@ import typer
 
 from weald_server.command.options import NameOption, RegistryOption
 from weald_server.command.output import listed, say
+from weald_server.command.tables import DecimalOption, EncodingOption, SheetOption
 
 
 def publish(
     model_file: Annotated[Path, typer.Argument(help="A model that a training library saved.")],
     registry: RegistryOption,
     name: NameOption,
-    reference: Annotated[
-        Path | None, typer.Option(help="A CSV or Parquet table of typical rows.")
-    ] = None,
+    reference: Annotated[Path | None, typer.Option(help="A table of typical rows.")] = None,
     target: Annotated[
         str | None, typer.Option(help="The reference table's column of true outcomes.")
     ] = None,
@@ -31,26 +30,27 @@ def publish(
     link: Annotated[
         str | None, typer.Option(help="The link function of a custom objective.")
     ] = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = "utf-8",
+    sheet: SheetOption = None,
 ) -> None:
     """Convert a saved model, and store it as the next version."""
     import weald
     from weald.errors import InputError
     from weald.model.schema import Link
-    from weald.registry import Registry
-    from weald.rollout import Rollouts
-    from weald.tables import read_table
+    from weald.tables import Format, read_table
 
     links = {known: known for known in get_args(Link)}
     if link is not None and link not in links:
         raise InputError(f"there is no link {link!r}; use one of {listed(list(links))}")
-    rows = read_table(reference) if reference else None
-    labels = None
-    if target is not None:
-        if rows is None:
-            raise InputError("--target names a column of the reference table; give --reference too")
-        if target not in rows:
-            raise InputError(f"{reference} has no column {target!r}; it has {listed(list(rows))}")
-        labels = rows.pop(target)
+    if target is not None and reference is None:
+        raise InputError("--target names a column of the reference table; give --reference too")
+    rows = labels = None
+    if reference:
+        schema = weald.convert(model_file, trust_pickle=trust_pickle, link=links.get(link)).schema
+        also = [] if target is None else [target]
+        rows = read_table(reference, schema, also=also, format=Format(decimal, encoding, sheet))
+        labels = None if target is None else rows.pop(target)
     version = weald.publish(
         registry,
         name,
@@ -62,6 +62,13 @@ def publish(
         keep_rows=keep_rows,
         held_out=held_out,
     )
+    announce(registry, name, version)
+
+
+def announce(registry: Path, name: str, version: int) -> None:
+    from weald.registry import Registry
+    from weald.rollout import Rollouts
+
     live = Rollouts(Registry(registry), name).live()
     state = (
         "It is live." if live == version else "It is not live until `weald promote` makes it so."
