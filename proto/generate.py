@@ -7,7 +7,11 @@ import tempfile
 from pathlib import Path
 
 PROTO = Path(__file__).resolve().parent
-STUBS = PROTO.parent / "clients/python/weald_client/v1"
+# Each folder of proto files, and where its stubs go.
+STUBS = {
+    "weald/v1": PROTO.parent / "clients/python/weald_client/v1",
+    "weald/inference/v1": PROTO.parent / "server/weald_server/inference",
+}
 PLUGINS = Path(sys.executable).parent
 
 
@@ -17,13 +21,13 @@ def protoc(*arguments: str) -> None:
     )
 
 
-def generate() -> dict[str, str]:
+def generate() -> dict[Path, str]:
     with tempfile.TemporaryDirectory() as out:
         protoc(
             f"--plugin={PLUGINS}/protoc-gen-mypy",
             f"--python_out={out}",
             f"--mypy_out=quiet:{out}",
-            *map(str, sorted(PROTO.glob("weald/v1/*.proto"))),
+            *map(str, sorted(PROTO.rglob("*.proto"))),
         )
         protoc(
             f"--plugin={PLUGINS}/protoc-gen-mypy_grpc",
@@ -31,7 +35,11 @@ def generate() -> dict[str, str]:
             f"--mypy_grpc_out=quiet:{out}",
             str(PROTO / "weald/v1/service.proto"),
         )
-        return {path.name: relocated(path.read_text()) for path in Path(out, "weald/v1").iterdir()}
+        return {
+            home / path.name: relocated(path.read_text())
+            for folder, home in STUBS.items()
+            for path in Path(out, folder).iterdir()
+        }
 
 
 def relocated(code: str) -> str:
@@ -41,14 +49,14 @@ def relocated(code: str) -> str:
 
 def main() -> None:
     fresh = generate()
-    present = {path.name: path.read_text() for path in STUBS.glob("*_pb2*")}
+    present = {path: path.read_text() for home in STUBS.values() for path in home.glob("*_pb2*")}
     if "--check" in sys.argv:
         sys.exit(None if fresh == present else "the stubs are stale; run `make stubs`")
-    for name in present.keys() - fresh.keys():
-        (STUBS / name).unlink()
-    for name, code in fresh.items():
-        if code != present.get(name):
-            (STUBS / name).write_text(code)
+    for path in present.keys() - fresh.keys():
+        path.unlink()
+    for path, code in fresh.items():
+        if code != present.get(path):
+            path.write_text(code)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ class Settings:
     scoring_queue: int = _setting(512, "Quick calls that may wait.", min=1)
     analysis_threads: int = _setting(2, "Slow calls that run at once.", min=1)
     analysis_queue: int = _setting(32, "Slow calls that may wait.", min=1)
+    max_streams: int = _setting(256, "Streams that are open at once.", min=1)
 
     max_message_mib: int = _setting(256, "The largest request or reply.", min=1, max=2047)
     max_rows: int = _setting(1_000_000, "The most rows in a call.", min=1)

@@ -141,7 +141,7 @@ def test_stopping_lets_a_call_finish(registry, monkeypatch):
 
 
 def test_a_fault_quotes_no_value(running, monkeypatch, caplog):
-    monkeypatch.setattr(weald.Forest, "importance", lambda _, kind: float(kind))
+    monkeypatch.setattr(weald.Forest, "importance", lambda _, kind, rows: float(kind))
     with pytest.raises(wc.ClientError) as caught:
         running.client.importance("m", "secret")
     assert caught.value.code == grpc.StatusCode.INTERNAL

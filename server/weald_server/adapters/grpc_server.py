@@ -6,21 +6,20 @@ from functools import partial
 from typing import Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor
-from google.protobuf.message import DecodeError
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from weald.errors import InputError
 from weald_client.v1 import service_pb2
+from weald_server.adapters import grpc_inference, grpc_stream
 from weald_server.adapters.address import Address
 from weald_server.adapters.grpc_guard import guarded_server
-from weald_server.adapters.grpc_status import abort, on, refusal
+from weald_server.adapters.grpc_status import abort, on, parsed, refusal
 from weald_server.core.core import Call, Core
-from weald_server.core.lanes import Lane
 from weald_server.errors import REFUSALS
 from weald_server.handlers import RPCS
+from weald_server.handlers.rpcs import Rpc
 from weald_server.settings import MIB
 
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["ForestService"]
@@ -44,7 +43,10 @@ class GrpcServer:
                 ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],
         )
-        self._server.add_generic_rpc_handlers([_Router(core, refusals)])
+        self._streams = grpc_stream.Streams(core, refusals)
+        self._server.add_generic_rpc_handlers(
+            [_Router(core, refusals, self._streams), grpc_inference.probes(core, checks)]
+        )
         self._health = health.HealthServicer()
         self._health.Check = on(checks, partial(self._health.Check))
         self.set_serving(False)
@@ -58,7 +60,10 @@ class GrpcServer:
             self._health.set(service, _Status.SERVING if serving else _Status.NOT_SERVING)
 
     def stop(self, grace: float) -> None:
-        self._server.stop(grace).wait()
+        stopped = self._server.stop(grace)
+        self._streams.end()
+        stopped.wait()
+        self._streams.close()
         for pool in self._pools:
             pool.shutdown(wait=False)
 
@@ -66,35 +71,36 @@ class GrpcServer:
 class _Router(grpc.GenericRpcHandler):
     """Runs on grpcio's one polling thread, before a call is queued or its request is read."""
 
-    def __init__(self, core: Core, refusals: ThreadPoolExecutor) -> None:
-        self._routes: dict[str, tuple[Lane, Any, Any]] = {}
+    def __init__(
+        self, core: Core, refusals: ThreadPoolExecutor, streams: grpc_stream.Streams
+    ) -> None:
+        self._routes: dict[str, Callable[[], Any]] = {
+            f"/{SERVICE.full_name}/{grpc_stream.RPC}": streams.handler
+        }
+
+        def add(service: str, name: str, request: Any, rpc: Rpc) -> None:
+            lane, behaviour = core.lanes[rpc.lane], _answering(core, name, request, rpc.handler)
+            answer: Any = grpc.unary_unary_rpc_method_handler(on(lane, behaviour))
+            refuse = refusal(refusals, partial(core.overloaded, name, lane))
+            self._routes[f"/{service}/{name}"] = lambda: refuse if lane.full else answer
+
         for method in SERVICE.methods:
-            lane = core.lanes[RPCS[method.name].lane]
-            self._routes[f"/{SERVICE.full_name}/{method.name}"] = (
-                lane,
-                grpc.unary_unary_rpc_method_handler(on(lane, _answering(core, method))),
-                refusal(refusals, partial(core.overloaded, method.name, lane)),
-            )
+            if method.name != grpc_stream.RPC:
+                request = GetMessageClass(method.input_type)
+                add(SERVICE.full_name, method.name, request, RPCS[method.name])
+        for name, (request, handler) in grpc_inference.METHODS.items():
+            add(grpc_inference.SERVICE, name, request, Rpc(handler, "scoring"))
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
         route = self._routes.get(handler_call_details.method)
-        if route is None:
-            return None
-        lane, answer, refuse = route
-        return refuse if lane.full else answer
+        return route() if route else None
 
 
-def _answering(core: Core, method: MethodDescriptor) -> Callable[..., bytes]:
-    name, handler = method.name, RPCS[method.name].handler
-    parse = GetMessageClass(method.input_type).FromString
-
-    # grpcio's own parsing would answer a malformed request with INTERNAL.
+def _answering(
+    core: Core, name: str, request: Any, handler: Callable[[Call, Any], Message]
+) -> Callable[..., bytes]:
     def handle(call: Call, content: bytes) -> bytes:
-        try:
-            request = parse(content)
-        except DecodeError:
-            raise InputError(f"the request is not a {method.input_type.full_name}") from None
-        return handler(call, request).SerializeToString()
+        return handler(call, parsed(request, content)).SerializeToString()
 
     def answer(content: bytes, context: grpc.ServicerContext) -> bytes:
         try:

@@ -1,18 +1,45 @@
-"""How a gRPC handler gets its thread, and how it fails."""
+"""How a gRPC handler gets its thread and its request, and how it fails."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NoReturn
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 
+from weald.errors import InputError
 from weald_client.errors import OVERLOADED_TRAILER
+from weald_server.core.lanes import Lane
 from weald_server.errors import OverloadedError, details_of, status_of
 
+Request = TypeVar("Request", bound=Message)
 
-def on(pool: ThreadPoolExecutor, behaviour: Any) -> Any:
-    behaviour.experimental_thread_pool = pool
+
+class _LanePool(ThreadPoolExecutor):
+    """A lane in the only form that grpcio takes. grpcio reads no result from the future."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._start = lane.start
+        self._done: Future[Any] = Future()
+        self._done.set_result(None)
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self._start(partial(fn, *args, **kwargs))
+        return self._done
+
+
+def on(pool: ThreadPoolExecutor | Lane, behaviour: Any) -> Any:
+    behaviour.experimental_thread_pool = _LanePool(pool) if isinstance(pool, Lane) else pool
     return behaviour
+
+
+def parsed(kind: type[Request], content: bytes) -> Request:
+    """grpcio's own parsing would answer a malformed request with INTERNAL."""
+    try:
+        return kind.FromString(content)
+    except DecodeError:
+        raise InputError(f"the request is not a {kind.DESCRIPTOR.full_name}") from None
 
 
 def abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:

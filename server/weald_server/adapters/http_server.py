@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from weald_server.adapters import http_inference
 from weald_server.adapters.address import Address
 from weald_server.adapters.http_guard import guarded_config
 from weald_server.core.core import Core
@@ -33,7 +34,12 @@ def application(core: Core) -> Starlette:
         return PlainTextResponse("stopping\n" if core.draining else "starting\n", 503)
 
     return Starlette(
-        routes=[Route("/metrics", metrics), Route("/healthz", healthz), Route("/readyz", readyz)]
+        routes=[
+            Route("/metrics", metrics),
+            Route("/healthz", healthz),
+            Route("/readyz", readyz),
+            *http_inference.routes(core),
+        ]
     )
 
 

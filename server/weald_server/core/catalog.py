@@ -5,9 +5,11 @@ import random
 import threading
 from contextlib import suppress
 
+from weald.engine.threads import check_deadline
 from weald.errors import InvalidModelError, NotFoundError
 from weald.registry import Registry, no_such_model
 from weald.rollout import LIVE, no_live_version
+from weald_server.core.lanes import standing_aside
 from weald_server.core.served import Served, read_model, stamp_of, warmed
 from weald_server.core.spares import Spares
 from weald_server.core.watch import Route, Watch
@@ -112,9 +114,10 @@ class Catalog:
 
     def _load(self, name: str, version: int) -> Served:
         # One at a time: that bounds memory, and calls for the same version load it once.
-        with self._loading:
+        with standing_aside(), self._loading:
             if served := self._spares.get(name, version):
                 return served
+            check_deadline()
             path = self._registry.path(name, version)
             stamp = stamp_of(path)
             if stamp is None:

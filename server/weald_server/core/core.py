@@ -90,10 +90,15 @@ class Core:
 
     def overloaded(self, rpc: str, lane: Lane) -> OverloadedError:
         """Count a call that a full lane refuses, and give its error."""
-        error = OverloadedError(
-            f"the server is busy, with {lane.queue} {lane.name} calls waiting; try again shortly"
-        )
-        self.counts.add(families.OVERLOADED, (lane.name,))
+        return self._refuse(rpc, lane.name, f"{lane.queue} {lane.name} calls waiting")
+
+    def crowded(self, rpc: str) -> OverloadedError:
+        """As `overloaded`, for one stream too many."""
+        return self._refuse(rpc, "streams", f"{self.settings.max_streams} streams open")
+
+    def _refuse(self, rpc: str, lane: str, load: str) -> OverloadedError:
+        error = OverloadedError(f"the server is busy, with {load}; try again shortly")
+        self.counts.add(families.OVERLOADED, (lane,))
         self.counts.add(families.CALLS, ("", "", rpc))
         self.counts.add(families.ERRORS, ("", "", rpc, status_of(error).code))
         return error

@@ -1,22 +1,90 @@
 """Threads with a bounded queue. Slow calls have a lane of their own, and cannot starve scoring."""
 
-from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from queue import SimpleQueue
+from typing import Any, Literal
+
+from weald_server.errors import OverloadedError
 
 LaneName = Literal["scoring", "analysis"]
 
+_MOST_ASIDE = 128
+_here = threading.local()
 
-class Lane(ThreadPoolExecutor):
+
+class Lane(Executor):
     """An adapter submits a call only if the lane is not `full`."""
 
     def __init__(self, name: LaneName, threads: int, queue: int) -> None:
-        super().__init__(threads, f"weald-{name}")
-        self.name, self.queue = name, queue
+        self.name, self.threads, self.queue = name, threads, queue
+        # An event in the queue ends the thread that takes it, which sets it.
+        self._jobs: SimpleQueue[Callable[[], object] | threading.Event] = SimpleQueue()
+        self._aside = threading.Semaphore(_MOST_ASIDE)
+        # As `submit`, for a job that raises nothing. A future costs as much as scoring a row.
+        self.start = self._jobs.put
+        for _ in range(threads):
+            self._add_thread()
 
     @property
     def waiting(self) -> int:
-        return self._work_queue.qsize()
+        return self._jobs.qsize()
 
     @property
     def full(self) -> bool:
-        return self.waiting >= self.queue
+        return self._jobs.qsize() >= self.queue
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        def job() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(fn(*args, **kwargs))
+                except Exception as error:
+                    future.set_exception(error)
+
+        self.start(job)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for _ in range(self.threads):
+            self._jobs.put(ended := threading.Event())
+            if wait:
+                ended.wait()
+
+    @contextmanager
+    def lending_place(self) -> Iterator[None]:
+        if not self._aside.acquire(blocking=False):
+            raise OverloadedError(
+                f"{_MOST_ASIDE} calls are waiting for versions to load; try again shortly"
+            )
+        self._add_thread()
+        try:
+            yield
+        finally:
+            self._jobs.put(ended := threading.Event())
+            ended.wait()
+            self._aside.release()
+
+    def _add_thread(self) -> None:
+        threading.Thread(target=self._work, name=f"weald-{self.name}", daemon=True).start()
+
+    def _work(self) -> None:
+        _here.lane = self
+        while not isinstance(job := self._jobs.get(), threading.Event):
+            job()
+            del job  # or its rows would stay in memory until the next call
+        job.set()
+
+
+@contextmanager
+def standing_aside() -> Iterator[None]:
+    """Leave this thread's lane for a long wait, and queue to rejoin it afterwards."""
+    if lane := getattr(_here, "lane", None):
+        with lane.lending_place():
+            yield
+    else:
+        yield

@@ -8,6 +8,7 @@ from weald_client.v1 import importance_pb2 as weald_dot_v1_dot_importance__pb2
 from weald_client.v1 import models_pb2 as weald_dot_v1_dot_models__pb2
 from weald_client.v1 import prediction_pb2 as weald_dot_v1_dot_prediction__pb2
 from weald_client.v1 import similarity_pb2 as weald_dot_v1_dot_similarity__pb2
+from weald_client.v1 import stream_pb2 as weald_dot_v1_dot_stream__pb2
 
 GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
@@ -48,6 +49,11 @@ class ForestServiceStub(object):
                 '/weald.v1.ForestService/PredictProba',
                 request_serializer=weald_dot_v1_dot_prediction__pb2.PredictProbaRequest.SerializeToString,
                 response_deserializer=weald_dot_v1_dot_prediction__pb2.PredictProbaResponse.FromString,
+                _registered_method=True)
+        self.PredictStream = channel.stream_stream(
+                '/weald.v1.ForestService/PredictStream',
+                request_serializer=weald_dot_v1_dot_stream__pb2.PredictStreamRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_stream__pb2.PredictStreamResponse.FromString,
                 _registered_method=True)
         self.Importance = channel.unary_unary(
                 '/weald.v1.ForestService/Importance',
@@ -109,6 +115,13 @@ class ForestServiceServicer(object):
 
     def PredictProba(self, request, context):
         """Each class's probability for each row. FAILED_PRECONDITION unless the model is a classifier.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PredictStream(self, request_iterator, context):
+        """Any number of those two calls, answered in order. One that fails does not end the stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -189,6 +202,11 @@ def add_ForestServiceServicer_to_server(servicer, server):
                     servicer.PredictProba,
                     request_deserializer=weald_dot_v1_dot_prediction__pb2.PredictProbaRequest.FromString,
                     response_serializer=weald_dot_v1_dot_prediction__pb2.PredictProbaResponse.SerializeToString,
+            ),
+            'PredictStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.PredictStream,
+                    request_deserializer=weald_dot_v1_dot_stream__pb2.PredictStreamRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_stream__pb2.PredictStreamResponse.SerializeToString,
             ),
             'Importance': grpc.unary_unary_rpc_method_handler(
                     servicer.Importance,
@@ -291,6 +309,33 @@ class ForestService(object):
             '/weald.v1.ForestService/PredictProba',
             weald_dot_v1_dot_prediction__pb2.PredictProbaRequest.SerializeToString,
             weald_dot_v1_dot_prediction__pb2.PredictProbaResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PredictStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/weald.v1.ForestService/PredictStream',
+            weald_dot_v1_dot_stream__pb2.PredictStreamRequest.SerializeToString,
+            weald_dot_v1_dot_stream__pb2.PredictStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -13,6 +13,7 @@ import weald_client.v1.importance_pb2
 import weald_client.v1.models_pb2
 import weald_client.v1.prediction_pb2
 import weald_client.v1.similarity_pb2
+import weald_client.v1.stream_pb2
 
 _T = typing.TypeVar("_T")
 
@@ -36,6 +37,12 @@ class ForestServiceStub:
         weald_client.v1.prediction_pb2.PredictProbaResponse,
     ]
     """Each class's probability for each row. FAILED_PRECONDITION unless the model is a classifier."""
+
+    PredictStream: grpc.StreamStreamMultiCallable[
+        weald_client.v1.stream_pb2.PredictStreamRequest,
+        weald_client.v1.stream_pb2.PredictStreamResponse,
+    ]
+    """Any number of those two calls, answered in order. One that fails does not end the stream."""
 
     Importance: grpc.UnaryUnaryMultiCallable[
         weald_client.v1.importance_pb2.ImportanceRequest,
@@ -105,6 +112,12 @@ class ForestServiceAsyncStub:
         weald_client.v1.prediction_pb2.PredictProbaResponse,
     ]
     """Each class's probability for each row. FAILED_PRECONDITION unless the model is a classifier."""
+
+    PredictStream: grpc.aio.StreamStreamMultiCallable[
+        weald_client.v1.stream_pb2.PredictStreamRequest,
+        weald_client.v1.stream_pb2.PredictStreamResponse,
+    ]
+    """Any number of those two calls, answered in order. One that fails does not end the stream."""
 
     Importance: grpc.aio.UnaryUnaryMultiCallable[
         weald_client.v1.importance_pb2.ImportanceRequest,
@@ -178,6 +191,14 @@ class ForestServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[weald_client.v1.prediction_pb2.PredictProbaResponse, collections.abc.Awaitable[weald_client.v1.prediction_pb2.PredictProbaResponse]]:
         """Each class's probability for each row. FAILED_PRECONDITION unless the model is a classifier."""
+
+    @abc.abstractmethod
+    def PredictStream(
+        self,
+        request_iterator: _MaybeAsyncIterator[weald_client.v1.stream_pb2.PredictStreamRequest],
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[weald_client.v1.stream_pb2.PredictStreamResponse], collections.abc.AsyncIterator[weald_client.v1.stream_pb2.PredictStreamResponse]]:
+        """Any number of those two calls, answered in order. One that fails does not end the stream."""
 
     @abc.abstractmethod
     def Importance(

@@ -1,0 +1,1 @@
+"""The Open Inference Protocol, apart from its transports."""
