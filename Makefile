@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: demo test lint stubs pins
+.PHONY: demo test lint stubs clients pins
 
 demo: $(VENV)/.has-weald  ## train, publish, serve and call a forest
 	$(BIN)/weald demo $(ARGS)
@@ -25,6 +25,20 @@ stubs: .venv-stubs/.ready  ## generate the client's stubs from proto/
 .venv-stubs/.ready: proto/requirements.txt
 	$(PYTHON) -m venv .venv-stubs
 	.venv-stubs/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+clients: .venv-client/.ready clients/typescript/node_modules/.ready  ## build the clients for their tests
+	npm --prefix clients/typescript run --silent build
+
+# The Python client alone, on the oldest versions that it supports.
+.venv-client/.ready: clients/python/pyproject.toml proto/requirements.txt
+	$(PYTHON) -m venv .venv-client
+	.venv-client/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint proto/requirements.txt --editable clients/python 'numpy<2; python_version < "3.13"'
+	@touch $@
+
+clients/typescript/node_modules/.ready: clients/typescript/package-lock.json
+	npm --prefix clients/typescript ci --silent
 	@touch $@
 
 pins:  ## bring requirements.txt in line with pyproject.toml; needs uv

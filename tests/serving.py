@@ -7,7 +7,9 @@ import urllib.request
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
+import trustme
 from prometheus_client.parser import text_string_to_metric_families
 
 from weald_client import Client
@@ -43,6 +45,19 @@ class Running:
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )
+
+
+def certificates(folder):
+    """A new authority's `ca`, and [certificate, key] for a `server` and a `client`."""
+    authority = trustme.CA()
+    files = SimpleNamespace(ca=str(folder / "ca.pem"))
+    authority.cert_pem.write_to_path(files.ca)
+    for who in ("server", "client"):
+        issued, pair = authority.issue_cert("127.0.0.1"), [folder / who, folder / f"{who}.key"]
+        issued.cert_chain_pems[0].write_to_path(pair[0])
+        issued.private_key_pem.write_to_path(pair[1])
+        setattr(files, who, list(map(str, pair)))
+    return files
 
 
 @contextmanager

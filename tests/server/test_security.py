@@ -3,17 +3,15 @@ import ssl
 import time
 import urllib.error
 import urllib.request
-from types import SimpleNamespace
 
 import grpc
 import pytest
-import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import weald
 import weald_client as wc
 from tests.forests import awkward_rows, random_model
-from tests.serving import ANY_PORT, serving
+from tests.serving import ANY_PORT, certificates, serving
 from weald.errors import InputError
 from weald_client.v1 import service_pb2
 from weald_server.metrics.counts import Counts
@@ -76,18 +74,6 @@ def running(registry, tmp_path_factory):
     path.write_text(token_file(SCOPES), encoding="utf-8-sig", newline="\r\n")
     with serving(registry, tokens=str(path)) as running:
         yield running
-
-
-def certificates(folder):
-    authority = trustme.CA()
-    files = SimpleNamespace(ca=str(folder / "ca.pem"))
-    authority.cert_pem.write_to_path(files.ca)
-    for who in ("server", "client"):
-        issued, pair = authority.issue_cert("127.0.0.1"), [folder / who, folder / f"{who}.key"]
-        issued.cert_chain_pems[0].write_to_path(pair[0])
-        issued.private_key_pem.write_to_path(pair[1])
-        setattr(files, who, list(map(str, pair)))
-    return files
 
 
 def test_every_rpc_needs_a_token_and_health_needs_none(running):
@@ -179,7 +165,7 @@ def test_mutual_tls_on_both_ports(registry, tmp_path):
             assert client.predict("m", X).version == 1
         for tls in (None, wc.Tls(files.ca), wc.Tls(files.ca, *stranger.client)):
             with (
-                wc.Client(running.address, tls=tls, timeout=0.3) as client,
+                wc.Client(running.address, tls=tls, retries=0) as client,
                 pytest.raises(wc.UnavailableError),
             ):
                 client.predict("m", X)

@@ -1,6 +1,6 @@
 """The Python client of a Weald server."""
 
-from weald_client.client import Client
+from weald_client.client import AsyncClient, Client
 from weald_client.credentials import Tls
 from weald_client.errors import (
     ClientError,
@@ -16,6 +16,7 @@ from weald_client.errors import (
 )
 
 __all__ = [
+    "AsyncClient",
     "Client",
     "ClientError",
     "DeadlineError",

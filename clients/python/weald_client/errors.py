@@ -81,12 +81,20 @@ _BY_CODE = {
         ForbiddenError,
     )
 }
+# A server that stops cancels the calls that it had not begun.
+_BY_CODE[grpc.StatusCode.CANCELLED] = UnavailableError
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 def from_rpc_error(failure: grpc.RpcError) -> ClientError:
     trailers: Any = failure.trailing_metadata() or ()
-    overloaded = OVERLOADED_TRAILER in map(tuple, trailers)
-    kind = OverloadedError if overloaded else _BY_CODE.get(failure.code(), ClientError)
-    error = kind(failure.details())
-    error.code = failure.code()
+    if OVERLOADED_TRAILER in map(tuple, trailers):
+        return OverloadedError(failure.details())
+    return from_status(failure.code().value[0], failure.details())
+
+
+def from_status(number: int, details: str | None) -> ClientError:
+    code = _CODES.get(number, grpc.StatusCode.UNKNOWN)
+    error = _BY_CODE.get(code, ClientError)(details)
+    error.code = code
     return error
