@@ -14,6 +14,10 @@ class NotReadyError(errors.WealdError):
     """The server has not loaded its models yet."""
 
 
+class MonitorDownError(errors.WealdError):
+    """The monitor is out of reach, or cannot save what it is given."""
+
+
 class UnauthenticatedError(errors.WealdError):
     """The caller showed no token or certificate that the server knows."""
 
@@ -41,6 +45,7 @@ _STATUSES: dict[type, Status] = {
     errors.DeadlineError: Status("DEADLINE_EXCEEDED", 504),
     OverloadedError: Status("RESOURCE_EXHAUSTED", 429),
     NotReadyError: Status("UNAVAILABLE", 503),
+    MonitorDownError: Status("UNAVAILABLE", 503),
     UnauthenticatedError: Status("UNAUTHENTICATED", 401),
     ForbiddenError: Status("PERMISSION_DENIED", 403),
 }

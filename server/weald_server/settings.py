@@ -38,6 +38,15 @@ class Settings:
     analysis_queue: int = _setting(32, "Slow calls that may wait.", min=1)
     max_streams: int = _setting(256, "Streams that are open at once.", min=1)
 
+    state: str = _setting("", "The monitor's directory. By default, one in ~/.local/state/weald.")
+    retention_days: float = _setting(730.0, "How long the history is kept.", min=1)
+    report_seconds: float = _setting(1.0, "How often counts go to the monitor.", min=0.01)
+    drift_window_rows: int = _setting(250, "The fewest rows in a window of traffic.", min=50)
+    drift_window_seconds: float = _setting(900.0, "The least time that it is open.", min=0)
+    outcome_window_rows: int = _setting(500, "The fewest rows in a window of outcomes.", min=50)
+    outcome_window_seconds: float = _setting(3600.0, "The least time that it covers.", min=0)
+    feedback_queue: int = _setting(64, "Feedback calls that may wait.", min=1)
+
     max_message_mib: int = _setting(256, "The largest request or reply.", min=1, max=2047)
     max_rows: int = _setting(1_000_000, "The most rows in a call.", min=1)
     max_cpu_seconds: float = _setting(60.0, "The most estimated CPU time for a call.", min=0)

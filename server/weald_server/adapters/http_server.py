@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from collections.abc import Callable
 
 import uvicorn
 from prometheus_client.exposition import choose_encoder
@@ -10,15 +11,16 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from weald_server.adapters import http_inference
+from weald_server.adapters import http_dashboard, http_inference
 from weald_server.adapters.address import Address
 from weald_server.adapters.http_guard import guarded_config
 from weald_server.core.core import Core
+from weald_server.metrics.counts import Snapshot
 from weald_server.metrics.prometheus import registry_of
 
 
-def application(core: Core) -> Starlette:
-    collectors = registry_of(core.snapshot)
+def application(core: Core, snapshot: Callable[[], Snapshot]) -> Starlette:
+    collectors = registry_of(snapshot)
 
     # Not async, so that a large scrape runs on a worker thread and delays no probe.
     def metrics(request: Request) -> Response:
@@ -35,6 +37,7 @@ def application(core: Core) -> Starlette:
 
     return Starlette(
         routes=[
+            http_dashboard.route(core.monitor),
             Route("/metrics", metrics),
             Route("/healthz", healthz),
             Route("/readyz", readyz),
@@ -44,7 +47,7 @@ def application(core: Core) -> Starlette:
 
 
 class HttpServer:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, snapshot: Callable[[], Snapshot]) -> None:
         wanted = Address.parse(core.settings.http)
         core.guard.permit_listening(wanted.host, "--http")
         family = socket.AF_INET6 if ":" in wanted.host else socket.AF_INET
@@ -57,7 +60,7 @@ class HttpServer:
         self.address = Address(wanted.host, listener.getsockname()[1])
         config = guarded_config(
             core.guard,
-            application(core),
+            application(core, snapshot),
             log_config=None,
             access_log=False,
             server_header=False,

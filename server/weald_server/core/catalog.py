@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from weald.engine.threads import check_deadline
 from weald.errors import InvalidModelError, NotFoundError
+from weald.forest import Forest
 from weald.registry import Registry, no_such_model
 from weald.rollout import LIVE, no_live_version
 from weald_server.core.lanes import standing_aside
@@ -60,11 +61,18 @@ class Catalog:
             with suppress(OSError):
                 self._spares.keep(self._is_spare)
 
+    def loaded(self) -> set[Served]:
+        in_use = (served for route in self.routes.values() for served in route.in_use.values())
+        return {*in_use, *self._spares.all()}
+
+    def forest_in_use(self, name: str, version: int) -> Forest | None:
+        served = self.routes.get(name, Route()).in_use.get(version)
+        return served.forest if served else None
+
     def snapshot(self) -> Snapshot:
         gauges: Snapshot = {(families.REGISTRY_UP, ()): [self._registry_up]}
-        loaded = set(self._spares.all())
+        loaded = self.loaded()
         for name, route in self.routes.items():
-            loaded.update(route.in_use.values())
             roles = route.rollout.aliases | ({LIVE: route.live.version} if route.live else {})
             for role, version in roles.items():
                 gauges[families.ROLE, (name, str(version), role)] = [1]

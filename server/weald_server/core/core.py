@@ -18,12 +18,14 @@ from weald_client.rows import count_rows, read_rows
 from weald_client.v1 import data_pb2 as data
 from weald_server.core.catalog import Catalog
 from weald_server.core.lanes import Lane, LaneName
+from weald_server.core.reporter import Reporter
 from weald_server.core.served import Served
 from weald_server.core.shadow import Shadows
 from weald_server.errors import REFUSALS, InternalError, NotReadyError, OverloadedError, status_of
 from weald_server.logs import log_fault
 from weald_server.metrics import families
 from weald_server.metrics.counts import Counts, Snapshot, merge
+from weald_server.monitor.messages import Link
 from weald_server.security.guard import Guard
 from weald_server.settings import MIB, Settings
 
@@ -44,15 +46,19 @@ class Addressed(Protocol):
 
 
 class Core:
-    def __init__(self, registry: Registry, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(
+        self, registry: Registry, settings: Settings, monitor: Link, clock: Callable[[], float]
+    ) -> None:
+        self.settings, self.monitor, self.clock = settings, monitor, clock
         self.catalog = Catalog(registry, settings)
+        self.reporter = Reporter(self.catalog, monitor, settings)
         self.shadows = Shadows()
         self.counts = Counts()  # those that belong to no one version
         self.guard = Guard(settings, self.counts)
         self.lanes: dict[LaneName, Lane] = {
             "scoring": Lane("scoring", settings.scoring_threads, settings.scoring_queue),
             "analysis": Lane("analysis", settings.analysis_threads, settings.analysis_queue),
+            "feedback": Lane("feedback", 1, settings.feedback_queue),
         }
         self.loaded = False
         self.draining = False
@@ -105,6 +111,7 @@ class Core:
 
     def snapshot(self) -> Snapshot:
         gauges: Snapshot = {(families.BUILD, _build()): [1], (families.READY, ()): [self.ready]}
+        gauges[families.MONITOR_UP, ()] = [self.reporter.reaches_monitor]
         for lane in self.lanes.values():
             gauges[families.QUEUED, (lane.name,)] = [lane.waiting]
         return merge([gauges, self.counts.snapshot(), self.catalog.snapshot()])
@@ -129,7 +136,7 @@ class Core:
 class Call:
     """What a handler works with. It notes what the call used, for the metrics."""
 
-    __slots__ = ("core", "name", "rows", "served", "shadow")
+    __slots__ = ("core", "name", "rows", "served", "shadow", "test")
 
     def __init__(self, core: Core) -> None:
         self.core = core
@@ -137,6 +144,7 @@ class Call:
         self.rows = 0
         self.served: Served | None = None
         self.shadow: Served | None = None
+        self.test = False  # its rows are not the model's traffic
 
     def serve(self, request: Addressed) -> Served:
         """The version that answers."""

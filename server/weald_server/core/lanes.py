@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from weald_server.errors import OverloadedError
 
-LaneName = Literal["scoring", "analysis"]
+LaneName = Literal["scoring", "analysis", "feedback"]
 
 _MOST_ASIDE = 128
 _here = threading.local()

@@ -7,6 +7,8 @@ from typing import Any
 
 from numba.core import event
 
+from weald.analysis.drift import Tally
+from weald.analysis.feedback import Grader
 from weald.errors import InvalidModelError
 from weald.forest import Forest
 from weald.model import Model, file
@@ -27,7 +29,14 @@ class Served:
     forest: Forest
     stamp: Stamp
     labels: Labels
+    tally: Tally | None = None  # None if it is unmonitored
     counts: Counts = field(default_factory=Counts)
+    _grader: Grader | None = None
+
+    @property
+    def grader(self) -> Grader:
+        self._grader = self._grader or Grader(self.forest)
+        return self._grader
 
 
 def stamp_of(path: Path) -> Stamp | None:
@@ -63,7 +72,8 @@ def warmed(name: str, version: int, model: Model, stamp: Stamp) -> Served:
     except Exception as error:
         raise _unloadable(f"version {version} of {name!r}", error) from None
     log("loaded", model=name, version=version, seconds=round(time.monotonic() - started, 3))
-    return Served(name, version, forest, stamp, (name, str(version)))
+    tally = Tally(forest.watcher) if model.reference and model.reference.profile else None
+    return Served(name, version, forest, stamp, (name, str(version)), tally)
 
 
 def _unloadable(what: str, error: Exception) -> InvalidModelError:

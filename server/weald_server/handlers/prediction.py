@@ -21,6 +21,7 @@ def predict(call: Call, request: messages.PredictRequest) -> messages.PredictRes
     X = call.read(served.forest, request.rows)
     call.limit_reply(call.rows, len(served.forest.schema.targets) * (1 + request.spread), readable)
     spread = served.forest.spread(X, chosen=True) if request.spread else None
+    call.test = request.test_call
     predictions = score(call, served, Forest.predict, X, _base_margin(request))
 
     reply = messages.PredictResponse(model=served.name, version=served.version)
@@ -40,6 +41,7 @@ def predict_proba(
     classes = sum([len(target.classes) for target in targets])
     call.limit_reply(call.rows, classes * (1 + request.spread), readable)
     spread = served.forest.spread(X) if request.spread else None
+    call.test = request.test_call
     answer = score(call, served, Forest.predict_proba, X, _base_margin(request))
 
     reply = messages.PredictProbaResponse(model=served.name, version=served.version)
@@ -59,6 +61,10 @@ def score(call: Call, served: Served, method: Callable[..., Any], X: Any, base_m
     """The way of all rows that count as a model's traffic, whichever protocol brought them."""
     rows = served.forest.encode(X)
     answer = method(served.forest, rows, base_margin=base_margin)
+    if call.test:
+        return answer
+    if served.tally:
+        served.tally.add(rows)
     if call.shadow:
         call.core.shadows.offer(Trial(call.shadow, served, X, len(rows), base_margin))
     return answer

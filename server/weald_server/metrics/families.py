@@ -44,6 +44,7 @@ MISSING = Family(
 )
 REGISTRY_UP = Family("weald_registry_up", "gauge", "Whether the registry could be read.")
 READY = Family("weald_ready", "gauge", "Whether the server is ready for calls.")
+MONITOR_UP = Family("weald_monitor_up", "gauge", "Whether counts reach the monitor.")
 BUILD = Family(
     "weald_build_info", "gauge", "What is running.", ("weald", "python", "numba", "grpcio", "cpu")
 )

@@ -37,10 +37,13 @@ def predict(
     version: Version = None,
     base_margin: Any = None,
     spread: bool = False,
+    test_call: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Predictions]:
     """A label or a value for each row. `spread` adds how far bagged trees differ."""
-    request = messages.PredictRequest(model=model, version=version_text(version), spread=spread)
+    request = messages.PredictRequest(
+        model=model, version=version_text(version), spread=spread, test_call=test_call
+    )
     write_rows(request.rows, X)
     write_numbers(request.base_margin, base_margin, "base_margin")
     return Exchange("Predict", request, _predictions, timeout)
@@ -53,11 +56,12 @@ def predict_proba(
     version: Version = None,
     base_margin: Any = None,
     spread: bool = False,
+    test_call: bool = False,
     timeout: float | None = None,
 ) -> Exchange[Probabilities]:
     """Each class's probability for each row. `spread` adds how far bagged trees differ."""
     request = messages.PredictProbaRequest(
-        model=model, version=version_text(version), spread=spread
+        model=model, version=version_text(version), spread=spread, test_call=test_call
     )
     write_rows(request.rows, X)
     write_numbers(request.base_margin, base_margin, "base_margin")

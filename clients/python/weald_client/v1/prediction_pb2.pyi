@@ -24,12 +24,15 @@ class PredictRequest(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     BASE_MARGIN_FIELD_NUMBER: builtins.int
     SPREAD_FIELD_NUMBER: builtins.int
+    TEST_CALL_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
     """A version number or an alias. Empty means the live version, or the canary for its share."""
     spread: builtins.bool
     """Also give the standard deviation of the trees' answers. For bagged forests only."""
+    test_call: builtins.bool
+    """Set on a probe or a trial, whose rows must not count towards drift or a shadow's comparison."""
     @property
     def rows(self) -> weald_client.v1.data_pb2.Rows:
         """The rows to score."""
@@ -46,9 +49,10 @@ class PredictRequest(google.protobuf.message.Message):
         rows: weald_client.v1.data_pb2.Rows | None = ...,
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
         spread: builtins.bool = ...,
+        test_call: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
 
 global___PredictRequest = PredictRequest
 
@@ -100,12 +104,15 @@ class PredictProbaRequest(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     BASE_MARGIN_FIELD_NUMBER: builtins.int
     SPREAD_FIELD_NUMBER: builtins.int
+    TEST_CALL_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
     """A version number or an alias. Empty means the live version, or the canary for its share."""
     spread: builtins.bool
     """Also give the standard deviation of the trees' answers. For bagged forests only."""
+    test_call: builtins.bool
+    """Set on a probe or a trial, whose rows must not count towards drift or a shadow's comparison."""
     @property
     def rows(self) -> weald_client.v1.data_pb2.Rows:
         """The rows to score."""
@@ -122,9 +129,10 @@ class PredictProbaRequest(google.protobuf.message.Message):
         rows: weald_client.v1.data_pb2.Rows | None = ...,
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
         spread: builtins.bool = ...,
+        test_call: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
 
 global___PredictProbaRequest = PredictProbaRequest
 

@@ -25,18 +25,19 @@ _sym_db = _symbol_database.Default()
 from weald_client.v1 import explanation_pb2 as weald_dot_v1_dot_explanation__pb2
 from weald_client.v1 import importance_pb2 as weald_dot_v1_dot_importance__pb2
 from weald_client.v1 import models_pb2 as weald_dot_v1_dot_models__pb2
+from weald_client.v1 import monitoring_pb2 as weald_dot_v1_dot_monitoring__pb2
 from weald_client.v1 import prediction_pb2 as weald_dot_v1_dot_prediction__pb2
 from weald_client.v1 import similarity_pb2 as weald_dot_v1_dot_similarity__pb2
 from weald_client.v1 import stream_pb2 as weald_dot_v1_dot_stream__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16weald/v1/service.proto\x12\x08weald.v1\x1a\x1aweald/v1/explanation.proto\x1a\x19weald/v1/importance.proto\x1a\x15weald/v1/models.proto\x1a\x19weald/v1/prediction.proto\x1a\x19weald/v1/similarity.proto\x1a\x15weald/v1/stream.proto2\x82\x07\n\rForestService\x12>\n\x07Predict\x12\x18.weald.v1.PredictRequest\x1a\x19.weald.v1.PredictResponse\x12M\n\x0cPredictProba\x12\x1d.weald.v1.PredictProbaRequest\x1a\x1e.weald.v1.PredictProbaResponse\x12T\n\rPredictStream\x12\x1e.weald.v1.PredictStreamRequest\x1a\x1f.weald.v1.PredictStreamResponse(\x01\x30\x01\x12G\n\nImportance\x12\x1b.weald.v1.ImportanceRequest\x1a\x1c.weald.v1.ImportanceResponse\x12>\n\x07\x45xplain\x12\x18.weald.v1.ExplainRequest\x1a\x19.weald.v1.ExplainResponse\x12M\n\x0c\x44\x65\x63isionPath\x12\x1d.weald.v1.DecisionPathRequest\x1a\x1e.weald.v1.DecisionPathResponse\x12;\n\x06Leaves\x12\x17.weald.v1.LeavesRequest\x1a\x18.weald.v1.LeavesResponse\x12G\n\nSimilarity\x12\x1b.weald.v1.SimilarityRequest\x1a\x1c.weald.v1.SimilarityResponse\x12\x44\n\tNeighbors\x12\x1a.weald.v1.NeighborsRequest\x1a\x1b.weald.v1.NeighborsResponse\x12M\n\x0cOutlierScore\x12\x1d.weald.v1.OutlierScoreRequest\x1a\x1e.weald.v1.OutlierScoreResponse\x12G\n\nListModels\x12\x1b.weald.v1.ListModelsRequest\x1a\x1c.weald.v1.ListModelsResponse\x12P\n\rDescribeModel\x12\x1e.weald.v1.DescribeModelRequest\x1a\x1f.weald.v1.DescribeModelResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16weald/v1/service.proto\x12\x08weald.v1\x1a\x1aweald/v1/explanation.proto\x1a\x19weald/v1/importance.proto\x1a\x15weald/v1/models.proto\x1a\x19weald/v1/monitoring.proto\x1a\x19weald/v1/prediction.proto\x1a\x19weald/v1/similarity.proto\x1a\x15weald/v1/stream.proto2\xff\x07\n\rForestService\x12>\n\x07Predict\x12\x18.weald.v1.PredictRequest\x1a\x19.weald.v1.PredictResponse\x12M\n\x0cPredictProba\x12\x1d.weald.v1.PredictProbaRequest\x1a\x1e.weald.v1.PredictProbaResponse\x12T\n\rPredictStream\x12\x1e.weald.v1.PredictStreamRequest\x1a\x1f.weald.v1.PredictStreamResponse(\x01\x30\x01\x12G\n\nImportance\x12\x1b.weald.v1.ImportanceRequest\x1a\x1c.weald.v1.ImportanceResponse\x12>\n\x07\x45xplain\x12\x18.weald.v1.ExplainRequest\x1a\x19.weald.v1.ExplainResponse\x12M\n\x0c\x44\x65\x63isionPath\x12\x1d.weald.v1.DecisionPathRequest\x1a\x1e.weald.v1.DecisionPathResponse\x12;\n\x06Leaves\x12\x17.weald.v1.LeavesRequest\x1a\x18.weald.v1.LeavesResponse\x12G\n\nSimilarity\x12\x1b.weald.v1.SimilarityRequest\x1a\x1c.weald.v1.SimilarityResponse\x12\x44\n\tNeighbors\x12\x1a.weald.v1.NeighborsRequest\x1a\x1b.weald.v1.NeighborsResponse\x12M\n\x0cOutlierScore\x12\x1d.weald.v1.OutlierScoreRequest\x1a\x1e.weald.v1.OutlierScoreResponse\x12\x38\n\x05\x44rift\x12\x16.weald.v1.DriftRequest\x1a\x17.weald.v1.DriftResponse\x12\x41\n\x08\x46\x65\x65\x64\x62\x61\x63k\x12\x19.weald.v1.FeedbackRequest\x1a\x1a.weald.v1.FeedbackResponse\x12G\n\nListModels\x12\x1b.weald.v1.ListModelsRequest\x1a\x1c.weald.v1.ListModelsResponse\x12P\n\rDescribeModel\x12\x1e.weald.v1.DescribeModelRequest\x1a\x1f.weald.v1.DescribeModelResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weald_client.v1.service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_FORESTSERVICE']._serialized_start=192
-  _globals['_FORESTSERVICE']._serialized_end=1090
+  _globals['_FORESTSERVICE']._serialized_start=219
+  _globals['_FORESTSERVICE']._serialized_end=1242
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ import warnings
 from weald_client.v1 import explanation_pb2 as weald_dot_v1_dot_explanation__pb2
 from weald_client.v1 import importance_pb2 as weald_dot_v1_dot_importance__pb2
 from weald_client.v1 import models_pb2 as weald_dot_v1_dot_models__pb2
+from weald_client.v1 import monitoring_pb2 as weald_dot_v1_dot_monitoring__pb2
 from weald_client.v1 import prediction_pb2 as weald_dot_v1_dot_prediction__pb2
 from weald_client.v1 import similarity_pb2 as weald_dot_v1_dot_similarity__pb2
 from weald_client.v1 import stream_pb2 as weald_dot_v1_dot_stream__pb2
@@ -89,6 +90,16 @@ class ForestServiceStub(object):
                 '/weald.v1.ForestService/OutlierScore',
                 request_serializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.SerializeToString,
                 response_deserializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.FromString,
+                _registered_method=True)
+        self.Drift = channel.unary_unary(
+                '/weald.v1.ForestService/Drift',
+                request_serializer=weald_dot_v1_dot_monitoring__pb2.DriftRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_monitoring__pb2.DriftResponse.FromString,
+                _registered_method=True)
+        self.Feedback = channel.unary_unary(
+                '/weald.v1.ForestService/Feedback',
+                request_serializer=weald_dot_v1_dot_monitoring__pb2.FeedbackRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_monitoring__pb2.FeedbackResponse.FromString,
                 _registered_method=True)
         self.ListModels = channel.unary_unary(
                 '/weald.v1.ForestService/ListModels',
@@ -176,6 +187,20 @@ class ForestServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Drift(self, request, context):
+        """Whether rows have moved away from the model's reference. FAILED_PRECONDITION if it has none.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Feedback(self, request, context):
+        """Takes the true outcomes of earlier predictions. Safe to retry, on any replica.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListModels(self, request, context):
         """The models, their versions, and which of those take traffic.
         """
@@ -242,6 +267,16 @@ def add_ForestServiceServicer_to_server(servicer, server):
                     servicer.OutlierScore,
                     request_deserializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.FromString,
                     response_serializer=weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.SerializeToString,
+            ),
+            'Drift': grpc.unary_unary_rpc_method_handler(
+                    servicer.Drift,
+                    request_deserializer=weald_dot_v1_dot_monitoring__pb2.DriftRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_monitoring__pb2.DriftResponse.SerializeToString,
+            ),
+            'Feedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.Feedback,
+                    request_deserializer=weald_dot_v1_dot_monitoring__pb2.FeedbackRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_monitoring__pb2.FeedbackResponse.SerializeToString,
             ),
             'ListModels': grpc.unary_unary_rpc_method_handler(
                     servicer.ListModels,
@@ -525,6 +560,60 @@ class ForestService(object):
             '/weald.v1.ForestService/OutlierScore',
             weald_dot_v1_dot_similarity__pb2.OutlierScoreRequest.SerializeToString,
             weald_dot_v1_dot_similarity__pb2.OutlierScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Drift(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Drift',
+            weald_dot_v1_dot_monitoring__pb2.DriftRequest.SerializeToString,
+            weald_dot_v1_dot_monitoring__pb2.DriftResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Feedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Feedback',
+            weald_dot_v1_dot_monitoring__pb2.FeedbackRequest.SerializeToString,
+            weald_dot_v1_dot_monitoring__pb2.FeedbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -11,6 +11,7 @@ import typing
 import weald_client.v1.explanation_pb2
 import weald_client.v1.importance_pb2
 import weald_client.v1.models_pb2
+import weald_client.v1.monitoring_pb2
 import weald_client.v1.prediction_pb2
 import weald_client.v1.similarity_pb2
 import weald_client.v1.stream_pb2
@@ -86,6 +87,18 @@ class ForestServiceStub:
     ]
     """How unlike the reference rows each row is."""
 
+    Drift: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.monitoring_pb2.DriftRequest,
+        weald_client.v1.monitoring_pb2.DriftResponse,
+    ]
+    """Whether rows have moved away from the model's reference. FAILED_PRECONDITION if it has none."""
+
+    Feedback: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.monitoring_pb2.FeedbackRequest,
+        weald_client.v1.monitoring_pb2.FeedbackResponse,
+    ]
+    """Takes the true outcomes of earlier predictions. Safe to retry, on any replica."""
+
     ListModels: grpc.UnaryUnaryMultiCallable[
         weald_client.v1.models_pb2.ListModelsRequest,
         weald_client.v1.models_pb2.ListModelsResponse,
@@ -160,6 +173,18 @@ class ForestServiceAsyncStub:
         weald_client.v1.similarity_pb2.OutlierScoreResponse,
     ]
     """How unlike the reference rows each row is."""
+
+    Drift: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.monitoring_pb2.DriftRequest,
+        weald_client.v1.monitoring_pb2.DriftResponse,
+    ]
+    """Whether rows have moved away from the model's reference. FAILED_PRECONDITION if it has none."""
+
+    Feedback: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.monitoring_pb2.FeedbackRequest,
+        weald_client.v1.monitoring_pb2.FeedbackResponse,
+    ]
+    """Takes the true outcomes of earlier predictions. Safe to retry, on any replica."""
 
     ListModels: grpc.aio.UnaryUnaryMultiCallable[
         weald_client.v1.models_pb2.ListModelsRequest,
@@ -255,6 +280,22 @@ class ForestServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[weald_client.v1.similarity_pb2.OutlierScoreResponse, collections.abc.Awaitable[weald_client.v1.similarity_pb2.OutlierScoreResponse]]:
         """How unlike the reference rows each row is."""
+
+    @abc.abstractmethod
+    def Drift(
+        self,
+        request: weald_client.v1.monitoring_pb2.DriftRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.monitoring_pb2.DriftResponse, collections.abc.Awaitable[weald_client.v1.monitoring_pb2.DriftResponse]]:
+        """Whether rows have moved away from the model's reference. FAILED_PRECONDITION if it has none."""
+
+    @abc.abstractmethod
+    def Feedback(
+        self,
+        request: weald_client.v1.monitoring_pb2.FeedbackRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.monitoring_pb2.FeedbackResponse, collections.abc.Awaitable[weald_client.v1.monitoring_pb2.FeedbackResponse]]:
+        """Takes the true outcomes of earlier predictions. Safe to retry, on any replica."""
 
     @abc.abstractmethod
     def ListModels(
