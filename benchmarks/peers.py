@@ -141,10 +141,10 @@ def _saved(work: Workload, suffix: str, save: Callable[[Path], object]) -> Path:
     return path
 
 
-def correct_peers(work: Workload, nodes: int) -> tuple[dict[str, Peer | SeparatePeer], list[str]]:
-    """The peers that give the library's answers for this model, and why the rest are left out."""
+def peers_for(work: Workload, nodes: int) -> tuple[dict[str, Peer | SeparatePeer], list[str]]:
+    """The peers that can run this model, and remarks on those that cannot or are wrong."""
     name, own = library(work.model)
-    peers, left_out = {name: own}, []
+    peers, remarks = {name: own}, []
     builders = {"nvForest": nvforest}
     if nodes <= MOST_CONVERTED_NODES:
         builders |= {"ONNX Runtime": onnx_runtime, "oneDAL": onedal}
@@ -157,14 +157,12 @@ def correct_peers(work: Workload, nodes: int) -> tuple[dict[str, Peer | Separate
             wrong = share_wrong(peer.predict(sample), own.predict(sample))
         except Exception as error:
             print(f"{name} cannot run {work.name}: {error!r:.200}", file=sys.stderr)
-            left_out.append(f"{name} does not run it")
+            remarks.append(f"{name} does not run it")
             continue
-        # Peers that round thresholds are wrong on the odd row. They still race.
-        if wrong > 0.02:
-            left_out.append(f"{name} is wrong on {wrong:.0%} of rows")
-        else:
-            peers[name] = peer
-    return peers, left_out
+        peers[name] = peer
+        if wrong >= 0.01:
+            remarks.append(f"{name} races, but is wrong on {wrong:.0%} of rows")
+    return peers, remarks
 
 
 def share_wrong(answer: np.ndarray, expected: np.ndarray) -> float:

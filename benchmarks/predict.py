@@ -27,27 +27,25 @@ def measure(name: str, sizes: tuple[int, ...]) -> tuple[list[Cell], list[str]]:
     np.testing.assert_allclose(
         forest.predict_proba(sample), work.model.predict_proba(sample), atol=1e-5
     )
-    rivals, left_out = peers.correct_peers(
-        work, forest.model.trees.splits + forest.model.trees.leaves
-    )
+    rivals, remarks = peers.peers_for(work, forest.model.trees.splits + forest.model.trees.leaves)
     contenders = {"Weald": peers.Peer(forest.predict_proba), **rivals}
     cells = []
     for size in sizes:
         stopwatches = {name: peer.stopwatch(work.unseen, size) for name, peer in contenders.items()}
         cells.append(Cell(name, size, timing.take_turns(stopwatches)))
         print(cells[-1], flush=True)
-    return cells, left_out
+    return cells, remarks
 
 
 def run(suite: str) -> None:
     recipes, sizes = SUITES[suite]
     cells, notes = [], []
     for name in recipes:
-        measured, left_out = measure(name, sizes)
+        measured, remarks = measure(name, sizes)
         cells += measured
-        notes += [f"- {name}: {'; '.join(left_out)}."] if left_out else []
-    left_out_text = "\n".join(["\n\nPeers left out:\n", *notes]) if notes else ""
-    report.write_section(suite, report.ratio_table(cells) + left_out_text)
+        notes += [f"- {name}: {'; '.join(remarks)}."] if remarks else []
+    remarks_text = "\n".join(["\n", *notes]) if notes else ""
+    report.write_section(suite, report.ratio_table(cells) + remarks_text)
     if suite == "standard":
         chart.draw(cells)
 
