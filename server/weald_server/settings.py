@@ -38,6 +38,11 @@ class Settings:
     analysis_queue: int = _setting(32, "Slow calls that may wait.", min=1)
     max_streams: int = _setting(256, "Streams that are open at once.", min=1)
 
+    workers: int = _setting(1, "Processes that share the ports.", min=1, max=1024)
+    monitor: str = _setting("", "The gRPC address of `weald monitor`. By default one is built in.")
+    monitor_token_file: str = _setting("", "A file that holds this server's token for it.")
+    monitor_ca: str = _setting("", "The authorities of its certificate; this turns TLS on.")
+
     state: str = _setting("", "The monitor's directory. By default, one in ~/.local/state/weald.")
     retention_days: float = _setting(730.0, "How long the history is kept.", min=1)
     report_seconds: float = _setting(1.0, "How often counts go to the monitor.", min=0.01)

@@ -1,5 +1,7 @@
 """A simulated ward, its model, and a clock that tests move."""
 
+import time
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -43,3 +45,12 @@ def send_outcomes(client, rows, seed, *, at=START, version=1, swapped=False, **o
     return client.feedback(
         "stay", X, y, version=version, predicted_at=at, id=f"call {seed}", **options
     )
+
+
+def until(condition):
+    """What `condition` gives once that is true. The limit only keeps a failure from hanging."""
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return found

@@ -28,7 +28,7 @@ _Status = health_pb2.HealthCheckResponse
 
 
 class GrpcServer:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, shared: bool = False) -> None:
         # Health checks, reflection and refusals each have threads that nothing else can occupy.
         self._pools = [ThreadPoolExecutor(n) for n in (4, 2, 1)]
         others, checks, refusals = self._pools
@@ -38,7 +38,7 @@ class GrpcServer:
             Address.parse(core.settings.grpc),
             others,
             options=[
-                ("grpc.so_reuseport", 0),  # or a second server would share the port unnoticed
+                ("grpc.so_reuseport", int(shared)),  # by default, any two servers would share it
                 ("grpc.max_receive_message_length", most_bytes),
                 ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],

@@ -2,24 +2,42 @@
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import uvicorn
 from prometheus_client.exposition import choose_encoder
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.routing import BaseRoute, Route
 
-from weald_server.adapters import http_dashboard, http_inference
+from weald_server.adapters import http_dashboard
 from weald_server.adapters.address import Address
 from weald_server.adapters.http_guard import guarded_config
-from weald_server.core.core import Core
 from weald_server.metrics.counts import Snapshot
 from weald_server.metrics.prometheus import registry_of
+from weald_server.monitor.views import Viewable
+from weald_server.security.guard import Guard
+from weald_server.settings import Settings
 
 
-def application(core: Core, snapshot: Callable[[], Snapshot]) -> Starlette:
+class Host(Protocol):
+    """A server's core, or `weald monitor`."""
+
+    settings: Settings
+    guard: Guard
+    draining: bool
+
+    @property
+    def ready(self) -> bool: ...
+    @property
+    def monitor(self) -> Viewable: ...
+
+
+def application(
+    host: Host, snapshot: Callable[[], Snapshot], routes: Sequence[BaseRoute]
+) -> Starlette:
     collectors = registry_of(snapshot)
 
     # Not async, so that a large scrape runs on a worker thread and delays no probe.
@@ -31,41 +49,47 @@ def application(core: Core, snapshot: Callable[[], Snapshot]) -> Starlette:
         return PlainTextResponse("alive\n")
 
     async def readyz(_: Request) -> Response:
-        if core.ready:
+        if host.ready:
             return PlainTextResponse("ready\n")
-        return PlainTextResponse("stopping\n" if core.draining else "starting\n", 503)
+        return PlainTextResponse("stopping\n" if host.draining else "starting\n", 503)
 
     return Starlette(
         routes=[
-            http_dashboard.route(core.monitor),
+            http_dashboard.route(host.monitor),
             Route("/metrics", metrics),
             Route("/healthz", healthz),
             Route("/readyz", readyz),
-            *http_inference.routes(core),
+            *routes,
         ]
     )
 
 
 class HttpServer:
-    def __init__(self, core: Core, snapshot: Callable[[], Snapshot]) -> None:
-        wanted = Address.parse(core.settings.http)
-        core.guard.permit_listening(wanted.host, "--http")
+    def __init__(
+        self,
+        host: Host,
+        snapshot: Callable[[], Snapshot],
+        routes: Sequence[BaseRoute] = (),
+        shared: bool = False,
+    ) -> None:
+        wanted = Address.parse(host.settings.http)
+        host.guard.permit_listening(wanted.host, "--http")
         family = socket.AF_INET6 if ":" in wanted.host else socket.AF_INET
         try:
-            listener = socket.create_server(wanted, family=family)
+            listener = socket.create_server(wanted, family=family, reuse_port=shared)
         except OSError:
             raise wanted.unavailable("--http") from None
         # asyncio sets this only on sockets that it made, and without it a reply can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address = Address(wanted.host, listener.getsockname()[1])
         config = guarded_config(
-            core.guard,
-            application(core, snapshot),
+            host.guard,
+            application(host, snapshot, routes),
             log_config=None,
             access_log=False,
             server_header=False,
             lifespan="off",
-            timeout_graceful_shutdown=round(core.settings.drain_seconds),
+            timeout_graceful_shutdown=round(host.settings.drain_seconds),
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(

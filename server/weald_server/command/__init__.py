@@ -11,6 +11,7 @@ from weald_server.command import (
     drift,
     inspect,
     models,
+    monitor,
     promote,
     publish,
     remove,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.command()(monitor.monitor)
 app.command()(train.train)
 app.command()(publish.publish)
 app.command()(score.score)

@@ -1,5 +1,6 @@
 """weald serve"""
 
+from collections.abc import Callable
 from dataclasses import Field, fields
 from inspect import Parameter, signature
 from pathlib import Path
@@ -9,20 +10,21 @@ import typer
 
 from weald_server.settings import Settings
 
+Command = Callable[..., None]
 
-def serve(
-    registry: Annotated[
-        Path, typer.Argument(envvar="WEALD_REGISTRY", help="The registry's directory.")
-    ],
-    **settings: Any,
-) -> None:
-    """Serve a registry's models, and follow its changes."""
-    from weald_server import logs
-    from weald_server.server import Server, stop_signal
 
-    logs.to_stderr()
-    with stop_signal() as stop, Server(registry, Settings(**settings)):
-        stop.wait()
+def with_settings(wanted: Callable[[str], bool]) -> Callable[[Command], Command]:
+    """typer reads a command's options from its signature, and Settings is the one list of them."""
+
+    def decorate(command: Command) -> Command:
+        options = [_option(setting) for setting in fields(Settings) if wanted(setting.name)]
+        own = signature(command)
+        command.__signature__ = own.replace(  # type: ignore[attr-defined]
+            parameters=[own.parameters["registry"], *options]
+        )
+        return command
+
+    return decorate
 
 
 def _option(setting: Field[Any]) -> Parameter:
@@ -33,7 +35,24 @@ def _option(setting: Field[Any]) -> Parameter:
     )
 
 
-# typer reads a command's options from its signature, and Settings is the one list of them.
-serve.__signature__ = signature(serve).replace(  # type: ignore[attr-defined]
-    parameters=[signature(serve).parameters["registry"], *map(_option, fields(Settings))]
-)
+@with_settings(lambda _: True)
+def serve(
+    registry: Annotated[
+        Path, typer.Argument(envvar="WEALD_REGISTRY", help="The registry's directory.")
+    ],
+    **settings: Any,
+) -> None:
+    """Serve a registry's models, and follow its changes."""
+    from weald_server import logs
+    from weald_server.server import Server, stop_signal
+    from weald_server.supervisor import Supervisor
+
+    logs.to_stderr()
+    chosen = Settings(**settings)
+    with stop_signal() as stop:
+        if chosen.workers == 1:
+            with Server(registry, chosen):
+                stop.wait()
+        else:
+            with Supervisor(registry, chosen, stop) as supervisor:
+                supervisor.run()

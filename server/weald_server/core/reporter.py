@@ -9,7 +9,7 @@ from weald.errors import WealdError
 from weald_server.core.catalog import Catalog
 from weald_server.core.served import Served
 from weald_server.core.watch import Route
-from weald_server.logs import log, log_fault
+from weald_server.logs import log
 from weald_server.metrics import families
 from weald_server.monitor import views
 from weald_server.monitor.messages import Counted, Link, Report
@@ -47,9 +47,6 @@ class Reporter:
                 if self.reaches_monitor:
                     log("cannot reach the monitor", logging.WARNING, problem=str(error))
                 self.reaches_monitor = False
-            except Exception as error:  # one bad report must not be the last
-                log_fault("fault in reporting", error)
-                self._unconfirmed = None
             else:
                 if not self.reaches_monitor:
                     log("the monitor is back")

@@ -21,17 +21,19 @@ class Family:
     meaning: str
     labels: Labels = ()
     buckets: tuple[float, ...] = ()
+    adds: bool = False  # for a gauge: the workers' values add up
 
 
 Snapshot = dict[tuple[Family, Labels], list[float]]
 
 
 def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
-    """Add up counters and histograms, and take the largest of gauges."""
+    """Add up counters and histograms, and take the largest of most gauges."""
     merged: Snapshot = {}
     for snapshot in snapshots:
         for key, values in snapshot.items():
-            combine: Callable[[tuple[float, float]], float] = max if key[0].kind == "gauge" else sum
+            adds = key[0].adds or key[0].kind != "gauge"
+            combine: Callable[[tuple[float, float]], float] = sum if adds else max
             known = merged.get(key)
             merged[key] = list(map(combine, zip(known, values, strict=True)) if known else values)
     return merged

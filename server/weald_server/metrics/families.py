@@ -28,7 +28,9 @@ ROWS = Family("weald_rows_total", "counter", "Rows in calls that succeeded.", _C
 DURATION = Family(
     "weald_call_duration_seconds", "histogram", "Time spent answering a call.", _CALL, _SECONDS
 )
-QUEUED = Family("weald_queued_calls", "gauge", "Calls that wait for a thread.", ("lane",))
+QUEUED = Family(
+    "weald_queued_calls", "gauge", "Calls that wait for a thread.", ("lane",), adds=True
+)
 OVERLOADED = Family(
     "weald_overloaded_calls_total", "counter", "Calls refused by a full queue.", ("lane",)
 )
@@ -45,6 +47,8 @@ MISSING = Family(
 REGISTRY_UP = Family("weald_registry_up", "gauge", "Whether the registry could be read.")
 READY = Family("weald_ready", "gauge", "Whether the server is ready for calls.")
 MONITOR_UP = Family("weald_monitor_up", "gauge", "Whether counts reach the monitor.")
+WORKERS = Family("weald_workers", "gauge", "Workers that are ready.")
+WORKER_DEATHS = Family("weald_worker_deaths_total", "counter", "Workers that had to be replaced.")
 BUILD = Family(
     "weald_build_info", "gauge", "What is running.", ("weald", "python", "numba", "grpcio", "cpu")
 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
@@ -14,7 +14,6 @@ from weald_server.metrics.counts import Family, Snapshot
 def registry_of(snapshot: Callable[[], Snapshot]) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_SnapshotCollector(snapshot))
-    ProcessCollector(namespace="weald", registry=registry)
     return registry
 
 
