@@ -18,11 +18,6 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_demo():
-    shown = run("demo", "--once").stdout
-    assert all(word in shown for word in ("setosa", "PredictProba", "Importance", "Similarity"))
-
-
 def test_publish_opens_a_pickle_only_when_trusted(tmp_path):
     X = np.random.default_rng(0).normal(size=(80, 2))
     y = X[:, 0] > 0

@@ -78,7 +78,7 @@ class Timeline:
         values = [p.value for points in series.values() for p in points if p.value is not None]
         if not values:
             return None
-        y = linear(min(*values, *include), max(*values, *include), 100, 0, steps=2)
+        y = linear(min(*values, *include), max(*values, *include), 100, 0, steps=3)
         lines = [self._line(style, points, y, write) for style, points in series.items()]
         return Plot(self.ticks, _marks(y, write), lines, y(0) if y.low < 0 else None)
 

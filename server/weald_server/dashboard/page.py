@@ -90,6 +90,7 @@ def _render(monitor: Viewable, query: Mapping[str, str]) -> str:
         listed=listed,
         history=history,
         status=history.status,
+        findings=words.findings(history.status, overview.time, monitor),
         panels=panels.Panels(history, panels.LARGE if large else panels.USUAL),
         span=span,
         large=large,

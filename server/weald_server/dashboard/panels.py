@@ -12,6 +12,7 @@ from weald_server.dashboard.formats import DAY, HOUR, MINUTE
 from weald_server.monitor.views import Bin, Distribution, DriftWindow, ModelHistory, OutcomeWindow
 
 POINTS = 120
+_LEAST_GAP = 2  # percent of the time axis; a shorter pause between windows is not shown
 
 
 class Room(NamedTuple):
@@ -135,11 +136,14 @@ class Panels:
         ]
 
     def comparisons(self) -> list[Comparison]:
-        """Features that have moved, at their latest, then predictions, then the rest."""
+        """Features that have moved or once did, then those most relied on, among predictions."""
         latest = self._status.drift
         if latest is None:
             return []
-        now = sorted(self._history.distributions, key=lambda e: (e.severity < 1, -e.reliance))
+        now = sorted(
+            self._history.distributions,
+            key=lambda e: (e.severity < 1, -(e.reliance if e.kind == "feature" else 0.1)),
+        )
         moved = [(each, latest) for each in now if each.kind == "feature" and each.severity >= 1]
         earlier = [
             (each, window)
@@ -148,12 +152,14 @@ class Panels:
             for each in window.distributions
             if each.kind == "feature" and each.severity >= 1
         ]
-        rest = [(each, latest) for each in sorted(now, key=lambda e: e.kind == "feature")]
+        rest = [(each, latest) for each in now]
         chosen: dict[tuple[str, str], tuple[Distribution, DriftWindow]] = {}
         for shown, window in (*moved, *earlier, *rest):
             chosen.setdefault((shown.kind, shown.name), (shown, window))
         return [
-            Comparison(shown, self._dates(window), _fewer(shown, self._room.bins))
+            Comparison(
+                shown, f"to {self._timeline.when(window.end)}", _fewer(shown, self._room.bins)
+            )
             for shown, window in list(chosen.values())[: self._room.distributions]
         ]
 
@@ -185,7 +191,7 @@ class Panels:
             plot = self._timeline.plot(right, write, include=(1,))
             figures.append(Figure("Right answers", write(last.accuracy), plot, key))
         gap = self._timeline.plot({"main": self._series(lambda e: e.calibration_error)}, write)
-        figures.append(Figure("Bias (calibration gap)", write(last.calibration_error), gap))
+        figures.append(Figure("Systematic error (calibration)", write(last.calibration_error), gap))
         if pairs := [(each.predicted, each.observed) for each in last.calibration]:
             plot = against_diagonal(pairs, write)
             figures.append(Figure("Actual against predicted", "", plot, (("usual", "ideal"),)))
@@ -210,7 +216,8 @@ class Panels:
             "filled": self._series(of("share"), lambda each: name in each.hurting),
         }
         # A floor under the scale, or a trifling feature's noise would fill its chart.
-        least = -(last.loss_baseline or last.loss) / 5
+        usual = max(abs(each.baseline or 0) for each in last.shares.values())
+        least = -max((last.loss_baseline or last.loss) / 10, usual / 3)
         hurts = name in last.hurting
         plot = self._timeline.plot(series, include=(0, least))
         return Figure(formats.name(name), "worse" * hurts, plot, failed=hurts)
@@ -225,11 +232,13 @@ class Panels:
     def _strip(
         self, name: str, severity: Callable[[DriftWindow], float], reliance: float | None = None
     ) -> Strip:
-        cells = []
+        cells, right = [], -math.inf
         for window in self._drift:
             found = severity(window)
             level = "large" if found >= CLEAR_SEVERITY else "small" if found >= 1 else "calm"
-            left, right = self._timeline(window.start), self._timeline(window.end)
+            left = self._timeline(window.start)
+            left = right if left - right < _LEAST_GAP else left
+            right = self._timeline(window.end)
             width = round(max(right - left, 100 / POINTS), 2)
             label = f"{self._dates(window)}: severity {found:.1f}" if found >= 1 else ""
             cells.append(Cell(round(right - width, 2), width, level, label))

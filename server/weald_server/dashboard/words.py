@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from itertools import takewhile
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 from weald_server.dashboard import formats
@@ -14,9 +13,11 @@ from weald_server.monitor.views import (
     ModelStatus,
     OutcomeWindow,
     Progress,
+    Serving,
     State,
     Version,
     VersionChange,
+    Viewable,
 )
 
 Tone = Literal["alarm", "warning", "unknown", "fine"]
@@ -66,8 +67,12 @@ def summary(status: ModelStatus) -> Summary:
     return _IDLE if idle else _STATES[status.state]
 
 
-def findings(status: ModelStatus, now: float, history: ModelHistory | None = None) -> list[Finding]:
-    """The gravest first. Dates need the history."""
+def findings(status: ModelStatus, now: float, monitor: Viewable | None = None) -> list[Finding]:
+    """The gravest first. Each feature's own date needs the `monitor`."""
+    history = None
+    if monitor and (starts := [*filter(None, (status.drift_since, status.outcomes_since))]):
+        # Twice the alarm's age, since a faint fault may have shown before it.
+        history = monitor.history(status.name, 2 * max(now - min(starts), formats.MINUTE))
     found = [*_of_serving(status), *_Reader(status, now, history).findings()]
     order = get_args(Tone)
     return sorted(found, key=lambda finding: order.index(finding.tone))
@@ -82,6 +87,13 @@ def version_change(change: VersionChange, now: float) -> str:
     if change.version is None:
         return f"{time}: version {change.previous} is no longer {role}."
     return f"{time}: version {change.version} became {role}."
+
+
+def other_versions(serving: Serving) -> str:
+    said = [f"{formats.name(alias)} is version {each}" for alias, each in serving.aliases.items()]
+    if serving.canary_share:
+        said.append(f"the canary answers {percent(serving.canary_share)} of calls")
+    return "; ".join(said + [f"version {each} is held back" for each in serving.held[-3:]])
 
 
 def baselines(live: Version, outcomes: OutcomeWindow | None) -> str:
@@ -162,11 +174,12 @@ class _Reader:
                 "Check whether the model now serves a different group of patients.",
                 self._dated(status.drift_since),
             )
-        if not names:
+        if len(names) < 2:
             yield from self._of_calm_inputs()
             yield from self._of_calm_outcomes()
 
     def _input(self, name: str, hurts: bool) -> Finding:
+        run = _last_run(self._drift, lambda each: name in each.moved)
         shown, verb = self._shown.get(("feature", name)), "has changed"
         advice = "Check its units and how it is recorded. If the change is real, retrain the model."
         if shown is None:
@@ -192,18 +205,23 @@ class _Reader:
             f"{quoted(name)} {verb}",
             detail + " This is making predictions worse." * hurts,
             advice,
-            self._since(self._drift, self._status.drift_since, lambda each: name in each.moved),
+            self._dated(run[0].start if run else None),
         )
 
     def _harm(self, name: str) -> Finding:
+        run = _last_run(self._outcomes, lambda each: name in each.hurting)
         usual = self._status.drift_state == "stable" or bool(self._moved)
+        detail = "Its values look as usual, but they" if usual else "Its values"
+        detail += " no longer lead to the outcomes that they used to"
+        cause = "swapped codes or a change in practice"
+        if _grows([each.shares[name].severity for each in run]):
+            detail, cause = f"{detail}, and the gap is growing", "a gradual change in practice"
         return Finding(
             "alarm",
             f"{quoted(name)} is making predictions worse",
-            f"{'Its values look as usual, but they' if usual else 'Its values'} "
-            "no longer lead to the outcomes that they used to.",
-            "Check for swapped codes, or a change in practice. If it is real, retrain the model.",
-            self._since(self._outcomes, self._status.outcomes_since, lambda w: name in w.hurting),
+            f"{detail}.",
+            f"Look for {cause}. Mend the records, or else retrain the model.",
+            self._dated(run[0].start if run else None),
         )
 
     def _of_calm_inputs(self) -> Iterator[Finding]:
@@ -251,21 +269,29 @@ class _Reader:
             else:
                 yield Finding("fine", "It is as accurate as usual", detail)
 
-    def _since(
-        self, windows: Sequence[Window], alarm: float | None, failed: Callable[[Window], bool]
-    ) -> str:
-        """When this feature's own run of failed checks began, which may be after the alarm's."""
-        run = list(takewhile(failed, reversed(windows)))
-        if not run:
-            return ""
-        cut_off = len(run) == len(windows) and alarm is not None and alarm < run[-1].start
-        return self._dated(run[-1].start) + " or earlier" * cut_off
-
     def _dated(self, time: float | None) -> str:
         return "" if time is None else f"Since {self._when(time)}"
 
     def _when(self, time: float) -> str:
         return formats.when(time, self._now)
+
+
+def _last_run(windows: Sequence[Window], failed: Callable[[Window], bool]) -> list[Window]:
+    """The latest failures in a row. A faint fault passes now and then, so one pass is no end."""
+    run: list[Window] = []
+    passed = 0
+    for window in reversed(windows):
+        passed = 0 if failed(window) else passed + 1
+        if passed > 1:
+            break
+        if not passed:
+            run.append(window)
+    return run[::-1]
+
+
+def _grows(severities: Sequence[float]) -> bool:
+    third = len(severities) // 3
+    return third > 1 and sum(severities[-third:]) > 2 * sum(severities[:third])
 
 
 def _error(window: OutcomeWindow) -> str:

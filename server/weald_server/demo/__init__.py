@@ -1,0 +1,1 @@
+"""The story that `weald demo` tells: months at a simulated hospital, in seconds."""
