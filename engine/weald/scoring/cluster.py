@@ -49,12 +49,12 @@ def score_on_ray(
                 _read,
                 fn_args=(table.path.resolve(), table.format, forest.schema, request),
                 batch_size=None,
-                compute=ray.data.TaskPoolStrategy(size=cpus),
+                compute=ray.data.TaskPoolStrategy(size=min(cpus, len(spans))),
                 num_cpus=0,  # or else the actors could leave no CPU to feed them
             )
             scores = chunks.map_batches(
                 _Worker,
-                fn_constructor_args=([ray.put(forest)], request),
+                fn_constructor_args=(forest, request),
                 batch_size=None,
                 compute=ray.data.ActorPoolStrategy(min_size=1, max_size=cpus),
                 num_cpus=1,
@@ -82,12 +82,10 @@ def _unshared(path: Path) -> InputError:
 
 
 class _Worker:
-    def __init__(self, forest: list[Any], request: Request) -> None:
-        import ray
-
+    def __init__(self, forest: Forest, request: Request) -> None:
         os.environ["WEALD_THREADS"] = "1"  # Ray gave it one CPU
         thread_count.cache_clear()
-        self._scorer = Scorer(ray.get(forest[0]), request)
+        self._scorer = Scorer(forest, request)
 
     def __call__(self, batch: Any) -> Iterator[Any]:
         for chunk in map(pickle.loads, batch[_ITEM]):
@@ -105,7 +103,7 @@ def _packed(item: object) -> Any:
 def _connected(address: str) -> Iterator[Any]:
     if find_spec("ray") is None:
         raise InputError("--ray needs Ray; install it with: pip install 'weald[ray]'")
-    with private_ray() if address == "local" else _environment({}) as local:
+    with _private_ray() if address == "local" else _environment({}) as local:
         import ray
         import ray.data
 
@@ -126,7 +124,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 @contextmanager
-def private_ray() -> Iterator[dict[str, Any]]:
+def _private_ray() -> Iterator[dict[str, Any]]:
     """Arguments of `ray.init` for a Ray that uses only loopback. Import Ray inside the block."""
     with tempfile.TemporaryDirectory() as home:
         # Even with statistics off, Ray asks the clouds' metadata addresses where it is running,

@@ -162,7 +162,9 @@ def kind_of(column: Column, typed: bool) -> str:
         return "number" if _is_numeric(column.type) else "text"
     if typed:
         return "text"
-    column = _without_gaps(column).drop_null()
+    cells, column = column, _without_gaps(column).drop_null()
+    if not len(column):
+        return "text" if any(text_codes("", cells)[1]) else "number"
     if pc.all(pc.is_in(pc.ascii_lower(column), pa.array(["true", "false"]))).as_py():
         return "flag"
     is_text = pc.any(_matches(column, _CODE)).as_py() and not _has_fractions(column)

@@ -52,7 +52,9 @@ class Delimited:
 
     def _padded_batches(self) -> Iterator[Batch]:
         width = len(self.names)
-        rows = (row for row in self._rows() if row[0] > self._header.row and any(row[1]))
+        rows = (
+            row for row in self._rows() if row[0] > self._header.row and "".join(row[1]).strip()
+        )
         while chunk := list(islice(rows, batch_rows(width) // 4)):
             for number, cells in chunk:
                 if len(cells) != width:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
+from weald.engine.encoder import Encoder
 from weald.errors import InputError, RowError
 from weald.model import Feature, Schema
 from weald.tables import cells
@@ -20,7 +22,7 @@ class Coded:
     """A batch of rows, ready for the schema's `Encoder`."""
 
     values: np.ndarray  # (rows, features): numbers, codes of text categories, NaN for gaps
-    others: list[Column]  # the other columns that were asked for, as the file holds them
+    others: list[Column]  # the other columns that were asked for, not interpreted
     rows: np.ndarray
     done: float
     unseen: dict[str, int]  # for each feature, how many of its texts are no category of the model
@@ -51,7 +53,10 @@ class FeatureReader:
             values[at] = np.array(codes)[index]
             if count := int((values[at] == other).sum()):
                 unseen[name] = count
-        return Coded(values.T, batch.columns[len(self.names) :], batch.rows, batch.done, unseen)
+        others = batch.columns[len(self.names) :]
+        if not self.table.typed:
+            others = list(map(pc.utf8_trim_whitespace, others))
+        return Coded(values.T, others, batch.rows, batch.done, unseen)
 
 
 def _codes(feature: Feature) -> dict[str, int]:
@@ -108,11 +113,13 @@ def read_table(
     With a `schema`, they are that model's features under its names, checked against it, and then
     the columns in `also`.
     """
-    table = table if isinstance(table, Table) else Table(table, format)
+    opened = Table(table, format)
     if schema is None:
-        return table.read(table.names)[0]
-    from weald.engine.encoder import Encoder
+        return opened.read(opened.names)[0]
+    return _features_of(opened, schema, also)
 
+
+def _features_of(table: Table, schema: Schema, also: Sequence[str]) -> dict[str, np.ndarray]:
     others = [table.find(name) for name in also]
     reader, encoder = FeatureReader(table, schema, others), Encoder(schema)
     parts: list[np.ndarray] = []

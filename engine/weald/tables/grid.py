@@ -77,7 +77,7 @@ def _is_data(cells: Sequence[str], named: set[int]) -> bool:
 
 def data_rows(batches: Iterable[Batch], positions: Sequence[int]) -> Iterator[Batch]:
     """The chosen columns, without the rows that are empty in every column."""
-    total = None
+    held: Batch | None = None  # a batch waits until it is known whether it is the last
     for batch in batches:
         columns, rows = batch.columns, batch.rows
         empty = np.ones(len(batch), np.bool_)
@@ -89,10 +89,17 @@ def data_rows(batches: Iterable[Batch], positions: Sequence[int]) -> Iterator[Ba
         else:
             columns, rows = [column.filter(~empty) for column in columns], rows[~empty]
         if len(rows):
-            total = rows[-1] if _ends_in_total(columns) else None
-            yield Batch([columns[at] for at in positions], rows, batch.done)
-    if total:
-        raise InputError(f"row {total}, the last, is a row of totals; delete it")
+            if held:
+                yield _chosen(held, positions)
+            held = Batch(columns, rows, batch.done)
+    if held:
+        if _ends_in_total(held.columns):
+            raise InputError(f"row {held.rows[-1]}, the last, is a row of totals; delete it")
+        yield _chosen(held, positions)
+
+
+def _chosen(batch: Batch, positions: Sequence[int]) -> Batch:
+    return Batch([batch.columns[at] for at in positions], batch.rows, batch.done)
 
 
 def _ends_in_total(columns: Sequence[Column]) -> bool:

@@ -1,6 +1,7 @@
 """`Table`: any table that a user brings, with its columns found by name."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,9 @@ from weald.tables.source import Batch, Column, Format, Source
 from weald.tables.streams import open_text
 from weald.tables.structured import Frame, JsonLines, Parquet, Workbook
 
+# An object within the first lines, so that a stray line above it is refused by its number.
+_JSON = re.compile(r'\s*(.*\n)?(\[\s*)?\{\s*"')
+
 
 class Table:
     """A file, a directory of Parquet files, or rows in memory as `Frame` takes them."""
@@ -33,7 +37,7 @@ class Table:
                 name = cells.tidy(name.lstrip("\ufeff")) or f"column {at + 1}"
                 self._positions.setdefault(name, []).append(at)
         self.names = list(self._positions)
-        self.parts = self._source.parts
+        self.parts, self.typed = self._source.parts, self._source.typed
         self._alike: dict[str, list[str]] = {}
         for name in self.names:
             self._alike.setdefault(_folded(name), []).append(name)
@@ -89,11 +93,15 @@ class Table:
         return columns, rows
 
     def _values(self, name: str, column: Column, rows: np.ndarray, kind: str | None) -> np.ndarray:
-        kind = kind or cells.kind_of(column, self._source.typed)
+        stated, kind = kind, kind or cells.kind_of(column, self.typed)
         if kind == "text":
             codes, values = cells.text_codes(name, column)
             return np.array(values, object)[codes]  # type: ignore[no-any-return]
-        numbers = self.numbers.read(name, column, rows).astype(np.float64)
+        try:
+            numbers = self.numbers.read(name, column, rows).astype(np.float64)
+        except InputError as error:
+            cure = "" if stated else ". If the column holds codes, train with --category"
+            raise InputError(f"{error}{cure}") from None
         return numbers == 1 if kind == "flag" and not np.isnan(numbers).any() else numbers
 
     def _sample(self) -> list[Column]:
@@ -134,5 +142,5 @@ def _open(path: Path, format: Format) -> Source:
     if magic == b"\xd0\xcf\x11\xe0":
         raise InputError("the workbook is an old .xls, or has a password; save it as plain .xlsx")
     with open_text(path, format) as (stream, _):
-        start = "".join(stream.read(4096).split())
-    return (JsonLines if start.startswith(('{"', "[{")) else Delimited)(path, format)
+        is_json = _JSON.match(stream.read(4096))
+    return (JsonLines if is_json else Delimited)(path, format)

@@ -21,7 +21,7 @@ class Format:
 
     decimal: str | None = None  # "." or ","; by default, the one that the numbers show
     encoding: str = "utf-8"
-    sheet: str | None = None  # by default, the only one with content
+    sheet: str | None = None  # by default, the only one that holds a table
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

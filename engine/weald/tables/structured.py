@@ -120,7 +120,7 @@ class JsonLines:
     def batches(self, positions: Sequence[int], part: int | None) -> Iterator[Batch]:
         names = [self.names[at] for at in positions]
         rows = (
-            (number, [_as_text(record.get(name)) for name in names])
+            (number, [_as_text(record.get(name), self._format) for name in names])
             for number, record in self._records()
         )
         while chunk := list(islice(rows, batch_rows(len(names)) // 4)):
@@ -148,18 +148,25 @@ class Workbook:
     def __init__(self, path: Path, format: Format) -> None:
         from python_calamine import CalamineError, CalamineWorkbook
 
+        self._format = format
         try:
             with zipfile.ZipFile(path) as archive:
                 if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
                     raise LimitError("the workbook unpacks to over 2 GiB; save it as CSV")
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-                sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+                sheets = {
+                    name: book.get_sheet_by_name(name, load_merged_cells=False)
+                    for name in book.sheet_names
+                }
         except (CalamineError, zipfile.BadZipFile):
             raise InputError("this is a zip archive, or a damaged workbook; unpack it") from None
         if format.sheet is not None:
             chosen = [name for name in sheets if name.casefold() == format.sheet.casefold()]
         else:
-            chosen = [name for name, sheet in sheets.items() if sheet.height] or list(sheets)[:1]
+            # Notes, in one row or one column, are no rival to a table.
+            rank = {name: min(sheet.height, sheet.width, 2) for name, sheet in sheets.items()}
+            best = max(rank.values(), default=0)
+            chosen = [name for name in rank if rank[name] == best][: None if best else 1]
         if len(chosen) != 1:
             raise InputError(
                 f"the workbook has the sheets {', '.join(map(repr, sheets))}; choose with --sheet"
@@ -179,18 +186,19 @@ class Workbook:
 
     def _rows(self, start: int, stop: int) -> list[tuple[int, Sequence[str]]]:
         return [
-            (number, list(map(_as_text, cells)))
+            (number, [_as_text(cell, self._format) for cell in cells])
             for number, cells in enumerate(self._cells[start:stop], start + 1)
         ]
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: Any, format: Format) -> str:
     """A cell as CSV would hold it, since one column may mix numbers, text and words for a gap."""
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # JSON can hold half a character
     if isinstance(value, float):
         text = repr(value).removesuffix(".0")
-        return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text
+        text += "0" if _LIKE_THOUSANDS.fullmatch(text) else ""
+        return text.replace(".", format.decimal or ".")
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
     return "" if value is None else json.dumps(value)

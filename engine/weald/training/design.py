@@ -46,6 +46,8 @@ class Design:
                 self.slots.append(Slot(at, fill=float(np.median(present)) if len(present) else 0.0))
             if 0 < len(present) < len(column):
                 self.slots.append(Slot(at, marks_gaps=True))
+        # By name, so that the same seed gives the same model however the columns are ordered.
+        self.slots.sort(key=lambda slot: data.features[slot.feature].name.casefold())
 
     def matrix(self, values: Floats) -> Floats:
         matrix = np.empty((len(values), len(self.slots)), order="F")

@@ -14,7 +14,7 @@ from weald.model.arrays import Flags, Floats, Indices
 from weald.model.reference import BaselineLoss
 from weald.training.dataset import Dataset
 
-_CURVE_ROWS, _CURVE_POINTS = 5000, 40
+_CURVE_ROWS, _CURVE_POINTS = 20_000, 40
 _SHUFFLED_VISITS = 1e8  # rows times trees times features, for importance
 _CHUNK_CELLS = 2**22
 
@@ -48,7 +48,8 @@ class Sample:
     """Labelled rows. With `voters`, (rows, trees), each row is judged by only those trees."""
 
     def __init__(self, forest: Forest, data: Dataset, voters: Flags | None = None) -> None:
-        if voters is not None and not (heard := voters.any(axis=1)).all():
+        if voters is not None and not voters.any(axis=1).all():
+            heard = np.flatnonzero(voters.any(axis=1))
             data, voters = data[heard], voters[heard]
         self._forest, self._voters, self.truth = forest, voters, data.truth
         self._rows = forest.encode(data.columns())
@@ -104,7 +105,7 @@ class Sample:
     def importance(self, seed: int, progress: Callable[[float], None]) -> list[Importance]:
         """Most important first. Squared error, since log loss is infinite for a sure mistake."""
         trees, names = self._forest.model.trees, self._forest.schema.names
-        used = np.unique(trees.feature).tolist()
+        used = sorted(np.unique(trees.feature).tolist(), key=lambda at: names[at].casefold())
         affordable = int(np.clip(_SHUFFLED_VISITS / trees.count / max(len(used), 1), 300, 5000))
         chosen = self._some(affordable)
         # Few rows are each shuffled several times.
@@ -123,7 +124,7 @@ class Sample:
             spread = float(worse.std() / np.sqrt(len(worse)))
             found[names[at]] = Importance(names[at], float(worse.mean()), spread)
             progress((done + 1) / len(used))
-        return sorted(found.values(), key=lambda each: -each.increase)
+        return sorted(found.values(), key=lambda each: (-each.increase, each.feature))
 
     def _some(self, most: int) -> np.ndarray:
         return np.sort(np.random.default_rng(0).permutation(len(self.truth))[:most])
@@ -137,7 +138,7 @@ class Sample:
             leaves, votes = self._forest.leaf_indices(rows[part]), voters[part].sum(axis=1)
             heard = trees.leaf_value.take(leaves[voters[part]], axis=0)
             parts.append(np.add.reduceat(heard, np.cumsum(votes) - votes) / votes[:, None])
-        return np.concatenate(parts) + trees.base
+        return np.asarray(np.concatenate(parts) + trees.base)
 
     def _errors(self, margins: Floats, truth: Floats) -> Floats:
         if self._target.classes:
