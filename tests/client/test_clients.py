@@ -1,7 +1,6 @@
 import asyncio
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
@@ -15,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 import weald
 import weald_client as wc
 from tests.serving import serving
+from tests.trials import until
 from weald_client import connections, splitting
 from weald_client.v1.stream_pb2 import PredictStreamResponse
 
@@ -65,14 +65,6 @@ def occupied(running):
         yield lane
     finally:
         release.set()
-
-
-def until(condition):
-    for _ in range(3000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("it never happened")
 
 
 @pytest.fixture

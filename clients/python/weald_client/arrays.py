@@ -30,6 +30,8 @@ _BY_KIND = {
     "O": data.DATA_TYPE_TEXT,
 }
 _MOST_DIMENSIONS = 8
+# An empty array's other dimensions cost nothing to send, and would cost a server time to walk.
+_MOST_HOLLOW = 1 << 17
 _EXACT_INTEGERS = 2**53
 
 
@@ -78,7 +80,7 @@ def read_labels(message: data.Array) -> Any:
     return read_list(message.values) if message.HasField("values") else read_array(message)
 
 
-def read_array(message: data.Array) -> np.ndarray:
+def read_array(message: data.Array, most_hollow: float = _MOST_HOLLOW) -> np.ndarray:
     """The array in `message`. Packed numbers are read-only, and texts are objects."""
     if message.HasField("values"):
         return _written_out(message)
@@ -86,8 +88,9 @@ def read_array(message: data.Array) -> np.ndarray:
     stored = _STORED.get(kind)
     if stored is None:
         raise InputError("an array needs a type, a shape and data, or else values")
-    # The second test keeps an empty array's other dimensions within what NumPy can hold.
-    if len(shape) > _MOST_DIMENSIONS or (not content and math.prod(filter(None, shape)) >= 2**48):
+    if len(shape) > _MOST_DIMENSIONS or (
+        not content and math.prod(filter(None, shape)) > most_hollow
+    ):
         raise InputError("an array's shape is too large")
     if math.prod(shape) * stored.itemsize != len(content):
         raise InputError(
@@ -105,7 +108,7 @@ def read_array(message: data.Array) -> np.ndarray:
 
 def read_reply(message: data.Array) -> np.ndarray:
     """As `read_array`, but writable, and with texts as NumPy strings, as the library gives them."""
-    array = read_array(message)
+    array = read_array(message, math.inf)
     return array.astype(str) if array.dtype == object else array.copy()
 
 
@@ -131,6 +134,8 @@ def _written_out(message: data.Array) -> np.ndarray:
         array = np.array(
             read_list(message.values), object if is_text else _STORED.get(message.type, "f8")
         )
+        if not array.size and math.prod(filter(None, message.shape)) > _MOST_HOLLOW:
+            raise ValueError
         return array.reshape(message.shape[:]) if message.shape else array
     except (TypeError, ValueError, OverflowError):
         raise InputError("an array's values must be numbers, in lists of one length") from None

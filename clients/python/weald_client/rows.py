@@ -137,7 +137,8 @@ def _columns(message: data.Rows, matrix: np.ndarray) -> list[np.ndarray]:
         # The last two are where a missing value and the code -1 point.
         values = np.array([*dictionary.texts, *dictionary.numbers, None, object()], object)
         known, codes = len(values) - 2, columns[index]
-        if ((codes < _OTHER_TYPE) | (codes >= known) | (codes > np.floor(codes))).any():
+        given = codes[~np.isnan(codes)]
+        if ((given < _OTHER_TYPE) | (given >= known) | (given > np.floor(given))).any():
             raise InputError(f"column {index} holds an index that is outside its dictionary")
         columns[index] = values[np.where(np.isnan(codes), known, codes).astype(np.intp)]
     return columns
