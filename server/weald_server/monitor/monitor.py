@@ -192,7 +192,6 @@ class Monitor:
                     "outcomes too few to be saved were lost", logging.WARNING, model=name, rows=rows
                 )
                 model = self._model(name)
-                model.totals["lost_outcomes"] = rows
                 lost = model.standing.lost_outcomes + rows
                 model.standing = replace(model.standing, lost_outcomes=lost)
                 store.put(name, "standing", now, model.standing)
