@@ -8,12 +8,15 @@ from typing import Any, Literal
 import numpy as np
 
 from weald.analysis import importance, loss, outliers, reference, similarity
+from weald.analysis.amounts import read_amounts
 from weald.analysis.decision_path import DecisionPath, decision_paths
 from weald.analysis.drift import MIN_ROWS, DriftReport, Watcher
 from weald.analysis.importance import PermutationImportance
 from weald.analysis.neighbors import Neighbors, NeighborSearch
+from weald.analysis.noise import Noise
 from weald.analysis.shap import Explainer, Explanation
 from weald.analysis.spread import Spread
+from weald.analysis.verification import TIME_LIMIT, Verification, Verifier
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
 from weald.engine.shortcut import Shortcut
@@ -29,6 +32,8 @@ class Forest:
     """Safe to share between threads.
 
     `X` is an array, a data frame (pandas, Polars, Arrow), a dict of columns or a list of records.
+    `sigma` is the standard deviation of each value's error, and makes an answer the expectation
+    over that noise. It is one number, an array for the features or the values, or by feature name.
     """
 
     def __init__(self, model: Model) -> None:
@@ -71,8 +76,10 @@ class Forest:
         """Check `X` against the schema once, for several calls that need the same rows."""
         return Rows(self._encoder.encode(self._encoder.table(X)), self._encoder)
 
-    def predict(self, X: Any, *, base_margin: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, sigma: Any = None, base_margin: Any = None) -> np.ndarray:
         """Labels or values: (rows,), or (rows, targets) if there are several."""
+        if sigma is not None:
+            return self._noise.predictions(*self._with_errors(X, sigma, base_margin))
         plain = self.schema.task == "regression" and base_margin is None
         if plain and (values := self._shortcut.scores(X)) is not None:
             return values[:, 0]
@@ -85,24 +92,52 @@ class Forest:
         ]
         return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
-    def predict_proba(self, X: Any, *, base_margin: Any = None) -> Any:
+    def predict_proba(self, X: Any, *, sigma: Any = None, base_margin: Any = None) -> Any:
         """(rows, classes), or a list of those if there are several targets."""
         if self.schema.task != "classification":
             raise NotApplicableError(
                 f"this is a model for {self.schema.task}, with no class probabilities; use predict"
             )
+        if sigma is not None:
+            each = self._noise.scores(*self._with_errors(X, sigma, base_margin))
+            return each[0] if len(each) == 1 else each
         if base_margin is None and (probabilities := self._shortcut.scores(X)) is not None:
             return probabilities
         margins = self.margin(X, base_margin=base_margin)
         each = [outcomes.scores(target, margins) for target in self.schema.targets]
         return each[0] if len(each) == 1 else each
 
-    def margin(self, X: Any, *, base_margin: Any = None) -> Floats:
+    def margin(self, X: Any, *, sigma: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs), before the link. `base_margin` replaces the model's starting value."""
+        if sigma is not None:
+            return self._noise.margins(*self._with_errors(X, sigma, base_margin))
         margins = self._map(X, self._traversal.margins)
         if base_margin is not None:
             margins += self._checked_base(base_margin, len(margins)) - self.model.trees.base
         return margins
+
+    def expected(self, X: Any, sigma: Any) -> list[tuple[np.ndarray, Floats]]:
+        """For each target, its predictions under `sigma` and their scores, from one pass."""
+        noisy = self._with_errors(X, sigma, None)
+        scores = self._noise.scores(*noisy)
+        return list(zip(self._noise.answers(*noisy, scores), scores, strict=True))
+
+    def verify(
+        self,
+        X: Any,
+        radius: Any,
+        *,
+        tolerance: float | None = None,
+        time_limit: float = TIME_LIMIT,
+        smallest_radius: bool = False,
+    ) -> Verification:
+        """Whether any change within `radius`, given as `sigma` is, can change each row's class.
+
+        A regression must move by more than `tolerance`. `time_limit` is seconds for the whole call.
+        """
+        rows = self.encode(X).values
+        radii = read_amounts("radius", radius, self.schema, rows, X)
+        return self._verifier.verify(rows, radii, tolerance, time_limit, smallest_radius)
 
     def leaves(self, X: Any) -> Indices:
         """(rows, trees): the leaf that each row reaches, numbered as the training library does."""
@@ -260,6 +295,21 @@ class Forest:
     @cached_property
     def _outlier_scorer(self) -> outliers.OutlierScorer:
         return outliers.OutlierScorer(self.model, self._traversal)
+
+    @cached_property
+    def _noise(self) -> Noise:
+        return Noise(self.model, self._traversal)
+
+    @cached_property
+    def _verifier(self) -> Verifier:
+        return Verifier(self.model, self._traversal)
+
+    def _with_errors(self, X: Any, sigma: Any, base: Any) -> tuple[Floats, Floats, Floats | None]:
+        rows = self.encode(X).values
+        shift = (
+            None if base is None else self._checked_base(base, len(rows)) - self.model.trees.base
+        )
+        return rows, read_amounts("sigma", sigma, self.schema, rows, X), shift
 
     def _map(self, X: Any, work: Callable[[Floats], np.ndarray]) -> np.ndarray:
         table = self._encoder.table(X)

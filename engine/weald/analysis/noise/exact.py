@@ -1,0 +1,84 @@
+"""The expected margin, from the weight of each leaf."""
+
+from functools import cached_property
+
+import numpy as np
+
+from weald.analysis.cuts import cut_features
+from weald.engine.threads import map_slices
+from weald.kernels.expectation import LANES, Steps, expect_by_block, expect_by_row
+from weald.model import Model
+from weald.model.arrays import Floats
+
+PRUNED_WEIGHT = 1e-5  # the most that pruning moves, in any one tree
+_SMALL_TREE, _FEW_EDGES = 1024, 50_000
+
+
+class ExpectedMargin:
+    def __init__(self, model: Model) -> None:
+        self._trees = trees = model.trees
+        self._cuts = cuts = cut_features(model)
+        self.is_cut = np.diff(cuts.start) > 0
+        self._is_small = (
+            trees.splits <= _SMALL_TREE * trees.count
+            and len(cuts.edge) <= _FEW_EDGES
+            and not model.is_category[trees.feature].any()
+        )
+        # In CPU cycles a row. By row, it is the worst case, in which every branch has weight.
+        self._block_cost = trees.splits * (1 + trees.width / 4) + 10 * len(cuts.edge) + 100
+        self._row_cost = trees.leaves * (40.0 + trees.width)
+
+    def __call__(self, rows: Floats, sigma: Floats) -> Floats:
+        """(rows, outputs). A row's own values choose its kernel, so its batch changes nothing."""
+        sums = np.zeros((len(rows), self._trees.outputs))
+        by_block = self._is_small & ~(np.isnan(rows) & self.is_cut).any(axis=1)
+
+        def add_up(part: slice) -> None:
+            block, out = by_block[part], sums[part]
+            for chosen in (block, ~block):
+                if chosen.any():
+                    found, arrays = out[chosen], (rows[part][chosen], sigma[part][chosen])
+                    if chosen is block:
+                        expect_by_block(self._cuts, self._steps, *arrays, found)
+                    else:
+                        expect_by_row(self._cuts, self._least, *arrays, found)
+                    out[chosen] = found
+
+        share = by_block.sum() / max(len(rows), 1)
+        cost = share * self._block_cost + (1 - share) * self._row_cost
+        map_slices(add_up, len(rows), cost, LANES if share == 1 else 1)
+        return sums / self._trees.divisor + self._trees.base
+
+    @cached_property
+    def _least(self) -> Floats:
+        """Each branch's share of its tree's leaves. Pruned branches never overlap."""
+        shape = self._trees.topology
+        leaves = np.diff([shape.first_leaf, shape.middle_leaf, shape.end_leaf], axis=0)
+        shares = leaves / np.diff(shape.leaf_start)[shape.tree]
+        return np.ascontiguousarray(PRUNED_WEIGHT * shares.T)
+
+    @cached_property
+    def _steps(self) -> Steps:
+        trees, cuts, shape = self._trees, self._cuts, self._trees.topology
+        parent, side = np.full(trees.splits, -1), np.zeros(trees.splits, np.int64)
+        above, sides = np.nonzero(trees.children >= 0)
+        parent[trees.children[above, sides]], side[trees.children[above, sides]] = above, sides
+
+        low, high = cuts.start[trees.feature], cuts.start[trees.feature + 1] - 1
+        split = step = np.flatnonzero(parent >= 0)
+        while len(split):
+            ancestor = parent[step]
+            same = trees.feature[ancestor] == trees.feature[split]
+            for bound, tighter, turn in ((high, np.minimum, 0), (low, np.maximum, 1)):
+                held = same & (side[step] == turn)
+                bound[split[held]] = tighter(bound[split[held]], cuts.cut[ancestor[held]])
+            split, step = split[parent[ancestor] >= 0], ancestor[parent[ancestor] >= 0]
+        high = np.maximum(low, high)
+
+        slots = 2 * shape.depth + side, 2 * shape.depth + 2
+        places = np.column_stack([low, np.clip(cuts.cut, low, high), high, *slots]) * LANES
+        first = np.zeros(trees.outputs)
+        columns = trees.tree_output[:, None] + np.arange(trees.width)
+        np.add.at(first, columns, trees.leaf_value[shape.leaf_start[:-1]])
+        rise = trees.leaf_value[shape.middle_leaf] - trees.leaf_value[shape.first_leaf]
+        return Steps(trees.tree_start, places.astype(np.int32), rise, first)

@@ -1,0 +1,112 @@
+"""The expected sum of the trees when each value has a Gaussian error.
+
+A path confines each feature to an interval, so a split sends right the share
+(F(high) - F(threshold)) / (F(high) - F(low)) of what reaches it, where F is the distribution
+function of that value. Deep trees are followed a row at a time, down the branches that have weight.
+Small trees are quicker to take whole, with rows in the vector lanes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from weald.kernels.cuts import Cuts
+from weald.kernels.jit import kernel
+from weald.kernels.normal import chance_at_most
+from weald.kernels.paths import goes_right
+from weald.kernels.simd import WIDE_BYTES, keep_alive, load_wide, pointer, splat_wide, store
+from weald.model.arrays import Floats, Indices
+
+LANES = WIDE_BYTES // 8
+_TINY = 1e-14  # keeps an interval with no weight from dividing by zero
+
+
+class Steps(NamedTuple):
+    """A tree's value is its first leaf's, plus `rise` for each split at which a row goes right."""
+
+    tree_start: Indices
+    places: Indices  # (splits, 5) the low, own and high edges; its weight's slot; its children's
+    rise: Floats  # (splits, width)
+    first: Floats  # (outputs,) the sum of the first leaves
+
+
+@kernel
+def expect_by_row(cuts: Cuts, least: Floats, rows: Floats, sigma: Floats, sums: Floats) -> None:
+    """Add to `sums`. A branch with less weight than `least` (splits, 2) gives it to its sibling."""
+    width = cuts.leaf_value.shape[1]
+    # The distribution function at the ends of each feature's interval.
+    low, high = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+    # Each fork on the path: its split, and then its weight to the right and three values of F.
+    forks, saved = np.empty(cuts.depth + 1, np.int64), np.empty((cuts.depth + 1, 4))
+    children, features = pointer(cuts.children, 0), pointer(cuts.feature, 0)
+    for row in range(len(rows)):
+        values, errors = pointer(rows, row * rows.shape[1]), pointer(sigma, row * rows.shape[1])
+        for tree in range(len(cuts.root)):
+            total = pointer(sums, row * sums.shape[1] + cuts.tree_output[tree])
+            node, weight, depth = np.int64(cuts.root[tree]), 1.0, 0
+            while True:
+                while node >= 0:
+                    f = features[node]
+                    if errors[f] == 0:
+                        node = np.int64(children[2 * node + goes_right(cuts, node, values[f])])  # type: ignore[arg-type]
+                        continue
+                    middle = chance_at_most(cuts.edge[cuts.cut[node]], values[f], errors[f])
+                    left, right = middle - low[f], high[f] - middle
+                    lighter = int(right < left)
+                    if weight * min(left, right) <= least[node, lighter] * (left + right):
+                        node = np.int64(children[2 * node + 1 - lighter])
+                        continue
+                    forks[depth], saved[depth, 0] = node, weight * right / (left + right)
+                    saved[depth, 1], saved[depth, 2], saved[depth, 3] = low[f], middle, high[f]
+                    weight -= saved[depth, 0]
+                    node, high[f], depth = np.int64(children[2 * node]), middle, depth + 1
+                for column in range(width):
+                    total[column] += weight * pointer(cuts.leaf_value, ~node * width)[column]
+                while depth and forks[depth - 1] < 0:
+                    depth -= 1
+                    low[features[~forks[depth]]] = saved[depth, 1]
+                if depth == 0:
+                    break
+                fork = forks[depth - 1]
+                low[features[fork]], high[features[fork]] = saved[depth - 1, 2], saved[depth - 1, 3]
+                node, weight = np.int64(children[2 * fork + 1]), saved[depth - 1, 0]
+                forks[depth - 1] = ~fork
+
+
+@kernel
+def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums: Floats) -> None:
+    """Fill `sums`, with nothing pruned. No split may be on a category or on a missing value."""
+    width, outputs = steps.rise.shape[1], sums.shape[1]
+    scratch = np.zeros((len(cuts.edge) + 2 * cuts.depth + 3 + outputs) * LANES)
+    table = pointer(scratch, -(scratch.ctypes.data // 8) % 8)  # on a cache line
+    weights = pointer(table, len(cuts.edge) * LANES)
+    totals = pointer(weights, (2 * cuts.depth + 2) * LANES)
+    store(weights, 0, splat_wide(1.0))
+    for first in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - first)
+        for f in range(rows.shape[1]):
+            values = pointer(rows, first * rows.shape[1] + f)
+            errors = pointer(sigma, first * rows.shape[1] + f)
+            for at in range(cuts.start[f] + 1, cuts.start[f + 1]):
+                edge = cuts.edge[at]
+                for lane in range(count):
+                    cell = lane * rows.shape[1]
+                    table[at * LANES + lane] = chance_at_most(edge, values[cell], errors[cell])
+        for output in range(outputs):
+            store(totals, output * LANES, splat_wide(steps.first[output]))
+        for tree in range(len(cuts.root)):
+            total = pointer(totals, cuts.tree_output[tree] * LANES)
+            for split in range(steps.tree_start[tree], steps.tree_start[tree + 1]):
+                place, rise = pointer(steps.places, 5 * split), pointer(steps.rise, split * width)
+                high, weight = load_wide(table, place[2]), load_wide(weights, place[3])
+                span = high - load_wide(table, place[0]) + _TINY
+                right = weight * ((high - load_wide(table, place[1])) / span)
+                store(weights, place[4], weight - right)
+                store(weights, place[4] + LANES, right)
+                for column in range(width):
+                    at = column * LANES
+                    store(total, at, load_wide(total, at) + right * rise[column])
+        for lane in range(count):
+            for output in range(outputs):
+                sums[first + lane, output] = totals[output * LANES + lane]
+    keep_alive(scratch)
