@@ -24,6 +24,7 @@ from weald_client.calls import models as models_calls
 from weald_client.calls import monitoring as monitoring_calls
 from weald_client.calls import prediction as prediction_calls
 from weald_client.calls import similarity as similarity_calls
+from weald_client.calls import verification as verification_calls
 from weald_client.connections import Connections
 from weald_client.credentials import Tls
 from weald_client.errors import from_rpc_error
@@ -64,6 +65,7 @@ class _Calls:
     decision_path = _method(explanation_calls.decision_path)
     leaves = _method(explanation_calls.leaves)
 
+    verify = _method(verification_calls.verify)
     similarity = _method(similarity_calls.similarity)
     neighbors = _method(similarity_calls.neighbors)
     outlier_score = _method(similarity_calls.outlier_score)

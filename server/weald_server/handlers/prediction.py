@@ -1,18 +1,27 @@
 """Predict and PredictProba."""
 
 from collections.abc import Callable
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
+from weald.analysis import amounts
+from weald.engine.encoder import Rows
+from weald.engine.threads import check_deadline
+from weald.errors import InputError
 from weald.forest import Forest
 from weald_client.arrays import read_array, write_array
+from weald_client.calls.amounts import read_amounts
 from weald_client.rows import is_readable
 from weald_client.v1 import prediction_pb2 as messages
 from weald_server.core.core import Call
+from weald_server.core.lanes import standing_aside
 from weald_server.core.served import Served
 from weald_server.core.shadow import Trial
+from weald_server.errors import OverloadedError
 from weald_server.handlers.rpcs import rpc
+from weald_server.metrics import families
 
 
 @rpc("Predict", "scoring")
@@ -22,7 +31,8 @@ def predict(call: Call, request: messages.PredictRequest) -> messages.PredictRes
     call.limit_reply(call.rows, len(served.forest.schema.targets) * (1 + request.spread), readable)
     spread = served.forest.spread(X, chosen=True) if request.spread else None
     call.test = request.test_call
-    predictions = score(call, served, Forest.predict, X, _base_margin(request))
+    method = _method(call, request, X, Forest.predict)
+    predictions = score(call, served, method, X, _base_margin(request))
 
     reply = messages.PredictResponse(model=served.name, version=served.version)
     write_array(reply.predictions, predictions, readable)
@@ -42,7 +52,8 @@ def predict_proba(
     call.limit_reply(call.rows, classes * (1 + request.spread), readable)
     spread = served.forest.spread(X) if request.spread else None
     call.test = request.test_call
-    answer = score(call, served, Forest.predict_proba, X, _base_margin(request))
+    method = _method(call, request, X, Forest.predict_proba)
+    answer = score(call, served, method, X, _base_margin(request))
 
     reply = messages.PredictProbaResponse(model=served.name, version=served.version)
     for target, values in zip(targets, answer if len(targets) > 1 else [answer], strict=True):
@@ -68,6 +79,41 @@ def score(call: Call, served: Served, method: Callable[..., Any], X: Any, base_m
     if call.shadow:
         call.core.shadows.offer(Trial(call.shadow, served, X, len(rows), base_margin))
     return answer
+
+
+def amounts_for(what: str, message: messages.Amounts, forest: Forest, rows: Rows, X: Any) -> Any:
+    """(rows, features). `X` is the rows as read, if their columns came in an order."""
+    return amounts.read_amounts(what, read_amounts(message, what), forest.schema, rows.values, X)
+
+
+def _method(
+    call: Call,
+    request: messages.PredictRequest | messages.PredictProbaRequest,
+    X: Any,
+    plain: Callable[..., Any],
+) -> Callable[..., Any]:
+    """A lane is chosen before the request is read, so a call with sigma changes lanes here."""
+    if not request.HasField("sigma"):
+        return plain
+    if request.spread:
+        raise InputError("spread is of the trees' answers for exact values; send it or sigma")
+
+    def with_errors(forest: Forest, rows: Rows, base_margin: Any) -> Any:
+        def work() -> Any:
+            check_deadline()
+            ordered = X if request.rows.names else None
+            sigma = amounts_for("sigma", request.sigma, forest, rows, ordered)
+            return plain(forest, rows, sigma=sigma, base_margin=base_margin)
+
+        if (lane := call.core.lanes["analysis"]).full:
+            call.core.counts.add(families.OVERLOADED, (lane.name,))
+            raise OverloadedError(
+                f"the server is busy, with {lane.queue} analysis calls waiting; try again shortly"
+            )
+        with standing_aside():
+            return lane.submit(copy_context().run, work).result()
+
+    return with_errors
 
 
 def _base_margin(request: messages.PredictRequest | messages.PredictProbaRequest) -> Any:

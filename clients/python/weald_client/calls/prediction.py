@@ -7,6 +7,7 @@ import numpy as np
 
 from weald_client.arrays import read_reply, write_numbers
 from weald_client.calls import Exchange, Version, version_text
+from weald_client.calls.amounts import write_amounts
 from weald_client.rows import write_rows
 from weald_client.v1 import prediction_pb2 as messages
 
@@ -35,6 +36,7 @@ def predict(
     X: Any,
     *,
     version: Version = None,
+    sigma: Any = None,
     base_margin: Any = None,
     spread: bool = False,
     test_call: bool = False,
@@ -45,6 +47,7 @@ def predict(
         model=model, version=version_text(version), spread=spread, test_call=test_call
     )
     write_rows(request.rows, X)
+    write_amounts(request.sigma, sigma, "sigma")
     write_numbers(request.base_margin, base_margin, "base_margin")
     return Exchange("Predict", request, _predictions, timeout)
 
@@ -54,6 +57,7 @@ def predict_proba(
     X: Any,
     *,
     version: Version = None,
+    sigma: Any = None,
     base_margin: Any = None,
     spread: bool = False,
     test_call: bool = False,
@@ -64,6 +68,7 @@ def predict_proba(
         model=model, version=version_text(version), spread=spread, test_call=test_call
     )
     write_rows(request.rows, X)
+    write_amounts(request.sigma, sigma, "sigma")
     write_numbers(request.base_margin, base_margin, "base_margin")
     return Exchange("PredictProba", request, _probabilities, timeout)
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from weald_client.v1 import data_pb2 as weald_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/prediction.proto\x12\x08weald.v1\x1a\x13weald/v1/data.proto\"\x97\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12$\n\x0b\x62\x61se_margin\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x0e\n\x06spread\x18\x05 \x01(\x08\x12\x11\n\ttest_call\x18\x06 \x01(\x08\"x\n\x0fPredictResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12$\n\x0bpredictions\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x1f\n\x06spread\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\"\x9c\x01\n\x13PredictProbaRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12$\n\x0b\x62\x61se_margin\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x0e\n\x06spread\x18\x05 \x01(\x08\x12\x11\n\ttest_call\x18\x06 \x01(\x08\"e\n\x14PredictProbaResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12-\n\x07targets\x18\x03 \x03(\x0b\x32\x1c.weald.v1.ClassProbabilities\"\x7f\n\x12\x43lassProbabilities\x12 \n\x07\x63lasses\x18\x01 \x01(\x0b\x32\x0f.weald.v1.Array\x12&\n\rprobabilities\x18\x02 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x1f\n\x06spread\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Arrayb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19weald/v1/prediction.proto\x12\x08weald.v1\x1a\x13weald/v1/data.proto\"\xb9\x01\n\x0ePredictRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12$\n\x0b\x62\x61se_margin\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x0e\n\x06spread\x18\x05 \x01(\x08\x12\x11\n\ttest_call\x18\x06 \x01(\x08\x12 \n\x05sigma\x18\x07 \x01(\x0b\x32\x11.weald.v1.Amounts\"x\n\x0fPredictResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12$\n\x0bpredictions\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x1f\n\x06spread\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\"\xbe\x01\n\x13PredictProbaRequest\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1c\n\x04rows\x18\x03 \x01(\x0b\x32\x0e.weald.v1.Rows\x12$\n\x0b\x62\x61se_margin\x18\x04 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x0e\n\x06spread\x18\x05 \x01(\x08\x12\x11\n\ttest_call\x18\x06 \x01(\x08\x12 \n\x05sigma\x18\x07 \x01(\x0b\x32\x11.weald.v1.Amounts\"e\n\x14PredictProbaResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\r\x12-\n\x07targets\x18\x03 \x03(\x0b\x32\x1c.weald.v1.ClassProbabilities\"\x7f\n\x12\x43lassProbabilities\x12 \n\x07\x63lasses\x18\x01 \x01(\x0b\x32\x0f.weald.v1.Array\x12&\n\rprobabilities\x18\x02 \x01(\x0b\x32\x0f.weald.v1.Array\x12\x1f\n\x06spread\x18\x03 \x01(\x0b\x32\x0f.weald.v1.Array\"W\n\x07\x41mounts\x12\x12\n\x05\x65very\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x1f\n\x06values\x18\x02 \x01(\x0b\x32\x0f.weald.v1.Array\x12\r\n\x05names\x18\x03 \x03(\tB\x08\n\x06_everyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,13 +33,15 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'weald_client.v1.prediction_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PREDICTREQUEST']._serialized_start=61
-  _globals['_PREDICTREQUEST']._serialized_end=212
-  _globals['_PREDICTRESPONSE']._serialized_start=214
-  _globals['_PREDICTRESPONSE']._serialized_end=334
-  _globals['_PREDICTPROBAREQUEST']._serialized_start=337
-  _globals['_PREDICTPROBAREQUEST']._serialized_end=493
-  _globals['_PREDICTPROBARESPONSE']._serialized_start=495
-  _globals['_PREDICTPROBARESPONSE']._serialized_end=596
-  _globals['_CLASSPROBABILITIES']._serialized_start=598
-  _globals['_CLASSPROBABILITIES']._serialized_end=725
+  _globals['_PREDICTREQUEST']._serialized_end=246
+  _globals['_PREDICTRESPONSE']._serialized_start=248
+  _globals['_PREDICTRESPONSE']._serialized_end=368
+  _globals['_PREDICTPROBAREQUEST']._serialized_start=371
+  _globals['_PREDICTPROBAREQUEST']._serialized_end=561
+  _globals['_PREDICTPROBARESPONSE']._serialized_start=563
+  _globals['_PREDICTPROBARESPONSE']._serialized_end=664
+  _globals['_CLASSPROBABILITIES']._serialized_start=666
+  _globals['_CLASSPROBABILITIES']._serialized_end=793
+  _globals['_AMOUNTS']._serialized_start=795
+  _globals['_AMOUNTS']._serialized_end=882
 # @@protoc_insertion_point(module_scope)

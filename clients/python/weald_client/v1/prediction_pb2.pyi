@@ -25,6 +25,7 @@ class PredictRequest(google.protobuf.message.Message):
     BASE_MARGIN_FIELD_NUMBER: builtins.int
     SPREAD_FIELD_NUMBER: builtins.int
     TEST_CALL_FIELD_NUMBER: builtins.int
+    SIGMA_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
@@ -41,6 +42,12 @@ class PredictRequest(google.protobuf.message.Message):
     def base_margin(self) -> weald_client.v1.data_pb2.Array:
         """Replaces the model's starting margin: (rows) or (rows, outputs). Optional."""
 
+    @property
+    def sigma(self) -> global___Amounts:
+        """The standard deviation of each value's Gaussian error. If set, the answer is the expectation
+        over that noise, and the call queues with the slow ones.
+        """
+
     def __init__(
         self,
         *,
@@ -50,9 +57,10 @@ class PredictRequest(google.protobuf.message.Message):
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
         spread: builtins.bool = ...,
         test_call: builtins.bool = ...,
+        sigma: global___Amounts | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows", "sigma", b"sigma"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "sigma", b"sigma", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
 
 global___PredictRequest = PredictRequest
 
@@ -105,6 +113,7 @@ class PredictProbaRequest(google.protobuf.message.Message):
     BASE_MARGIN_FIELD_NUMBER: builtins.int
     SPREAD_FIELD_NUMBER: builtins.int
     TEST_CALL_FIELD_NUMBER: builtins.int
+    SIGMA_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The name of the model."""
     version: builtins.str
@@ -121,6 +130,12 @@ class PredictProbaRequest(google.protobuf.message.Message):
     def base_margin(self) -> weald_client.v1.data_pb2.Array:
         """Replaces the model's starting margin: (rows) or (rows, outputs). Optional."""
 
+    @property
+    def sigma(self) -> global___Amounts:
+        """The standard deviation of each value's Gaussian error. If set, the answer is the expectation
+        over that noise, and the call queues with the slow ones.
+        """
+
     def __init__(
         self,
         *,
@@ -130,9 +145,10 @@ class PredictProbaRequest(google.protobuf.message.Message):
         base_margin: weald_client.v1.data_pb2.Array | None = ...,
         spread: builtins.bool = ...,
         test_call: builtins.bool = ...,
+        sigma: global___Amounts | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["base_margin", b"base_margin", "rows", b"rows", "sigma", b"sigma"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["base_margin", b"base_margin", "model", b"model", "rows", b"rows", "sigma", b"sigma", "spread", b"spread", "test_call", b"test_call", "version", b"version"]) -> None: ...
 
 global___PredictProbaRequest = PredictProbaRequest
 
@@ -196,3 +212,39 @@ class ClassProbabilities(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["classes", b"classes", "probabilities", b"probabilities", "spread", b"spread"]) -> None: ...
 
 global___ClassProbabilities = ClassProbabilities
+
+@typing.final
+class Amounts(google.protobuf.message.Message):
+    """An amount, finite and 0 or more, for each value of some rows: set `every` or `values`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EVERY_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    NAMES_FIELD_NUMBER: builtins.int
+    every: builtins.float
+    """The same amount for every numeric feature."""
+    @property
+    def values(self) -> weald_client.v1.data_pb2.Array:
+        """Shape (columns) or (rows, columns). A category's amount must be 0, and a missing value's may
+        be NaN.
+        """
+
+    @property
+    def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The feature in each column of `values`; the others get 0. If there are none, the columns are
+        the model's features in the model's order.
+        """
+
+    def __init__(
+        self,
+        *,
+        every: builtins.float | None = ...,
+        values: weald_client.v1.data_pb2.Array | None = ...,
+        names: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_every", b"_every", "every", b"every", "values", b"values"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_every", b"_every", "every", b"every", "names", b"names", "values", b"values"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_every", b"_every"]) -> typing.Literal["every"] | None: ...
+
+global___Amounts = Amounts

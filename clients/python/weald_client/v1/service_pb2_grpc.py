@@ -10,6 +10,7 @@ from weald_client.v1 import monitoring_pb2 as weald_dot_v1_dot_monitoring__pb2
 from weald_client.v1 import prediction_pb2 as weald_dot_v1_dot_prediction__pb2
 from weald_client.v1 import similarity_pb2 as weald_dot_v1_dot_similarity__pb2
 from weald_client.v1 import stream_pb2 as weald_dot_v1_dot_stream__pb2
+from weald_client.v1 import verification_pb2 as weald_dot_v1_dot_verification__pb2
 
 GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
@@ -55,6 +56,11 @@ class ForestServiceStub(object):
                 '/weald.v1.ForestService/PredictStream',
                 request_serializer=weald_dot_v1_dot_stream__pb2.PredictStreamRequest.SerializeToString,
                 response_deserializer=weald_dot_v1_dot_stream__pb2.PredictStreamResponse.FromString,
+                _registered_method=True)
+        self.Verify = channel.unary_unary(
+                '/weald.v1.ForestService/Verify',
+                request_serializer=weald_dot_v1_dot_verification__pb2.VerifyRequest.SerializeToString,
+                response_deserializer=weald_dot_v1_dot_verification__pb2.VerifyResponse.FromString,
                 _registered_method=True)
         self.Importance = channel.unary_unary(
                 '/weald.v1.ForestService/Importance',
@@ -133,6 +139,13 @@ class ForestServiceServicer(object):
 
     def PredictStream(self, request_iterator, context):
         """Any number of those two calls, answered in order. One that fails does not end the stream.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Verify(self, request, context):
+        """Whether any change within a radius can change each row's answer: a proof or a counterexample.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -232,6 +245,11 @@ def add_ForestServiceServicer_to_server(servicer, server):
                     servicer.PredictStream,
                     request_deserializer=weald_dot_v1_dot_stream__pb2.PredictStreamRequest.FromString,
                     response_serializer=weald_dot_v1_dot_stream__pb2.PredictStreamResponse.SerializeToString,
+            ),
+            'Verify': grpc.unary_unary_rpc_method_handler(
+                    servicer.Verify,
+                    request_deserializer=weald_dot_v1_dot_verification__pb2.VerifyRequest.FromString,
+                    response_serializer=weald_dot_v1_dot_verification__pb2.VerifyResponse.SerializeToString,
             ),
             'Importance': grpc.unary_unary_rpc_method_handler(
                     servicer.Importance,
@@ -371,6 +389,33 @@ class ForestService(object):
             '/weald.v1.ForestService/PredictStream',
             weald_dot_v1_dot_stream__pb2.PredictStreamRequest.SerializeToString,
             weald_dot_v1_dot_stream__pb2.PredictStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Verify(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/weald.v1.ForestService/Verify',
+            weald_dot_v1_dot_verification__pb2.VerifyRequest.SerializeToString,
+            weald_dot_v1_dot_verification__pb2.VerifyResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -15,6 +15,7 @@ import weald_client.v1.monitoring_pb2
 import weald_client.v1.prediction_pb2
 import weald_client.v1.similarity_pb2
 import weald_client.v1.stream_pb2
+import weald_client.v1.verification_pb2
 
 _T = typing.TypeVar("_T")
 
@@ -44,6 +45,12 @@ class ForestServiceStub:
         weald_client.v1.stream_pb2.PredictStreamResponse,
     ]
     """Any number of those two calls, answered in order. One that fails does not end the stream."""
+
+    Verify: grpc.UnaryUnaryMultiCallable[
+        weald_client.v1.verification_pb2.VerifyRequest,
+        weald_client.v1.verification_pb2.VerifyResponse,
+    ]
+    """Whether any change within a radius can change each row's answer: a proof or a counterexample."""
 
     Importance: grpc.UnaryUnaryMultiCallable[
         weald_client.v1.importance_pb2.ImportanceRequest,
@@ -131,6 +138,12 @@ class ForestServiceAsyncStub:
         weald_client.v1.stream_pb2.PredictStreamResponse,
     ]
     """Any number of those two calls, answered in order. One that fails does not end the stream."""
+
+    Verify: grpc.aio.UnaryUnaryMultiCallable[
+        weald_client.v1.verification_pb2.VerifyRequest,
+        weald_client.v1.verification_pb2.VerifyResponse,
+    ]
+    """Whether any change within a radius can change each row's answer: a proof or a counterexample."""
 
     Importance: grpc.aio.UnaryUnaryMultiCallable[
         weald_client.v1.importance_pb2.ImportanceRequest,
@@ -224,6 +237,14 @@ class ForestServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[weald_client.v1.stream_pb2.PredictStreamResponse], collections.abc.AsyncIterator[weald_client.v1.stream_pb2.PredictStreamResponse]]:
         """Any number of those two calls, answered in order. One that fails does not end the stream."""
+
+    @abc.abstractmethod
+    def Verify(
+        self,
+        request: weald_client.v1.verification_pb2.VerifyRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[weald_client.v1.verification_pb2.VerifyResponse, collections.abc.Awaitable[weald_client.v1.verification_pb2.VerifyResponse]]:
+        """Whether any change within a radius can change each row's answer: a proof or a counterexample."""
 
     @abc.abstractmethod
     def Importance(
