@@ -1,6 +1,6 @@
 """The two steps of bulk scoring, which are the same on one machine and on many."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class Request:
     ids: Sequence[str] = ()
     shap: int = 0  # how many features to name for each row
     outliers: bool = False
+    errors: Mapping[str, str] | None = None  # from a feature to its column of errors
 
     def __post_init__(self) -> None:
         if isinstance(self.ids, str):
@@ -37,7 +38,7 @@ class Request:
     @property
     def side_columns(self) -> list[str]:
         """Numeric columns that scoring reads from `Chunk.side`, and that are no features."""
-        return []
+        return list(dict.fromkeys((self.errors or {}).values()))
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class Scorer:
         nothing = forest.encode(np.empty((0, len(forest.schema.features))))
         self._encoder = nothing.encoder
         # Whatever this model cannot answer is refused now, and not after an hour's reading.
-        names = [*request.ids, *(name for name, _ in self._answers(nothing, {}))]
+        side = dict.fromkeys(request.side_columns, np.empty(0))
+        names = [*request.ids, *(name for name, _ in self._answers(nothing, side))]
         if twice := next((name for name in request.ids if names.count(name) > 1), None):
             raise InputError(f"the output would have two columns named {twice!r}; rename the id")
 
@@ -95,7 +97,9 @@ class Scorer:
         forest, targets = self._forest, self._forest.schema.targets
         unsupervised = forest.model.real_class is not None
         chosen = np.zeros(len(rows), np.int64)
-        if not unsupervised:  # whose classes, real and synthetic, answer nobody's question
+        if errors := self._request.errors:
+            yield from self._expected(rows, {name: side[column] for name, column in errors.items()})
+        elif not unsupervised:  # whose classes, real and synthetic, answer nobody's question
             margins = forest.margin(rows)
             for number, target in enumerate(targets, 1):
                 suffix = f"_{number}" if len(targets) > 1 else ""
@@ -114,6 +118,16 @@ class Scorer:
             yield "outlier_score", scores
             if forest.model.reference and forest.model.reference.density:
                 yield "outlier_percentile", forest.outlier_percentile(scores)
+
+    def _expected(self, rows: Rows, sigma: dict[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
+        forest, targets = self._forest, self._forest.schema.targets
+        if self._request.shap or forest.model.real_class is not None:
+            raise InputError("--error applies to predictions, and not to SHAP values or outliers")
+        for number, (answers, scores) in enumerate(forest.expected(rows, sigma)):
+            suffix = f"_{number + 1}" if len(targets) > 1 else ""
+            yield f"prediction{suffix}", answers
+            for label, column in zip(targets[number].classes, scores.T, strict=False):
+                yield f"probability{suffix}_{label}", column
 
     def _reasons(self, rows: Rows, chosen: Integers) -> Iterator[tuple[str, Any]]:
         """Towards the second of two classes, or else towards the predicted one."""

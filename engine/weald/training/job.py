@@ -104,6 +104,7 @@ class _Job:
         self._options, self._progress = options, progress
         self._trainer, self._settings = trainers.choose(options)
         self._rng = np.random.default_rng(options.seed)
+        self._extras: list[tuple[str, str]] = []
 
     def run(self, source: Any, format: Format | None) -> Training:
         options = self._options
@@ -147,6 +148,7 @@ class _Job:
                 X=design.matrix(data.values),
                 y=data.truth,
                 classes=len(data.classes),
+                labels=data.classes,
                 weights=row_weights(data, self._settings.get("class_weights")),
                 slots=design.slots,
                 features=data.features,
@@ -181,6 +183,8 @@ class _Job:
             samples["out-of-bag"] = Sample(forest, data, out_of_bag)
         if test is not None:
             samples[name] = Sample(forest, test)
+            if self._trainer.assess and not self._extras:
+                self._extras = self._trainer.assess(forest, test, self._settings)
         return forest, samples
 
     def _held_out(self, data: Dataset) -> Flags:
@@ -246,6 +250,7 @@ class _Job:
                 self._options.seed, partial(self._progress, "Ranking features")
             ),
             suspects=suspects,
+            extras=self._extras,
         )
 
     def _described(self, model: Model, report: Report, rows: int) -> Model:

@@ -39,6 +39,9 @@ class Options:
     learning_rate: float | None = setting(1e-6, 10)
     variance_penalty: float | None = setting(0, 1)
     class_weights: Literal["balanced"] | Mapping[Any, float] | None = setting()
+    errors: Mapping[str, str] | None = setting()  # from a feature to its column of errors
+    class_probabilities: Mapping[Any, str] | None = setting()  # from a class to its column
+    radius: float | Mapping[str, float] | None = setting()
 
     def __post_init__(self) -> None:
         for name in ("drop", "keep", "categories"):
@@ -68,8 +71,10 @@ class Options:
     @property
     def side_columns(self) -> list[str]:
         """Numeric columns that a trainer reads from `Problem.side`, and that are no features."""
-        return []
+        columns = [*(self.errors or {}).values(), *(self.class_probabilities or {}).values()]
+        return list(dict.fromkeys(columns))
 
 
 def flag(name: str) -> str:
+    name = {"errors": "error", "class_probabilities": "class_probability"}.get(name, name)
     return f"--{name.replace('_', '-')}"

@@ -37,7 +37,7 @@ def probabilistic_forest(problem: Problem, tried: int) -> Fitted:
     centre, scale = (0.0, 1.0) if problem.classes else (problem.y.mean(), problem.y.std() or 1.0)
     taught = _probabilities(problem) if problem.classes else (problem.y - centre) / scale
     targets = np.column_stack([taught, np.ones(len(taught))])
-    min_leaf = float(settings["min_leaf"] or 5)
+    min_leaf = float(settings["min_leaf"])
     lesson = Lesson(
         values, sigma, edges, bins_in_reach(values, sigma, edges), targets, min_leaf, tried
     )

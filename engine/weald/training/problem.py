@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from weald.model import Feature, Model
+from weald.forest import Forest
+from weald.model import Feature, Label, Model
 from weald.model.arrays import Flags, Floats
+from weald.training.dataset import Dataset
 from weald.training.design import Slot
 
 
@@ -21,6 +23,7 @@ class Problem:
     settings: Mapping[str, Any]  # the trainer's own, with the user's over them
     seed: int
     progress: Callable[[float], None]  # takes the share that is done
+    labels: tuple[Label, ...] = ()  # the classes' own names
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,3 +44,5 @@ class Trainer:
     two_classes_only: bool = False
     classes_only: bool = False
     bootstraps: bool = False  # `Fitted.out_of_bag` is given
+    # `Report.extras`, from a forest, rows that it has not seen, and the settings.
+    assess: Callable[[Forest, Dataset, Mapping[str, Any]], list[tuple[str, str]]] | None = None

@@ -9,7 +9,9 @@ from weald.conversion import to_model
 from weald.engine.threads import thread_count
 from weald.errors import InputError
 from weald.training.options import Options, flag
+from weald.training.probabilistic import error_with_sigma, probabilistic_forest
 from weald.training.problem import Fitted, Problem, Trainer
+from weald.training.robust import robust_boosting, verified_error
 from weald.training.vadaboost import vadaboost
 
 # Weald's names for the settings of a tree, and scikit-learn's.
@@ -22,7 +24,7 @@ _GROWTH = {
     "min_gain": "min_impurity_decrease",
 }
 _TREE = dict.fromkeys([*_GROWTH, "split_features", "class_weights"])
-_FOR_CLASSES = ("criterion", "class_weights")
+_FOR_CLASSES = ("criterion", "class_weights", "class_probabilities")
 
 
 def _make(module: Any, name: str, problem: Problem, **arguments: Any) -> Any:
@@ -126,6 +128,13 @@ def _boosting(problem: Problem) -> Fitted:
     return _fitted(booster, problem)
 
 
+def _probabilistic(problem: Problem) -> Fitted:
+    given, usual = problem.settings["split_features"], "sqrt" if problem.classes else "all"
+    return probabilistic_forest(
+        problem, _split_features(usual if given is None else given, problem)
+    )
+
+
 TRAINERS: dict[str, Trainer] = {
     "tree": Trainer("decision tree", _tree, _TREE),
     "forest": Trainer("random forest", _forest, _TREE | {"trees": 200}, bootstraps=True),
@@ -151,6 +160,21 @@ TRAINERS: dict[str, Trainer] = {
         _TREE | {"trees": 200, "variance_penalty": 0.5},
         takes_gaps=False,
         two_classes_only=True,
+    ),
+    "probabilistic-forest": Trainer(
+        "probabilistic random forest",
+        _probabilistic,
+        dict.fromkeys(["depth", "split_features", "class_weights", "errors", "class_probabilities"])
+        | {"trees": 100, "min_leaf": 5},
+        assess=error_with_sigma,
+    ),
+    "robust-boosting": Trainer(
+        "robust boosting",
+        robust_boosting,
+        dict.fromkeys(["radius", "class_weights"])
+        | {"trees": 100, "depth": 4, "min_leaf": 5, "learning_rate": 0.2},
+        classes_only=True,
+        assess=verified_error,
     ),
 }
 

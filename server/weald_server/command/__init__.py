@@ -18,6 +18,7 @@ from weald_server.command import (
     score,
     serve,
     train,
+    verify,
 )
 from weald_server.command.output import complain
 
@@ -34,6 +35,7 @@ app.command()(monitor.monitor)
 app.command()(train.train)
 app.command()(publish.publish)
 app.command()(score.score)
+app.command()(verify.verify)
 app.command()(drift.drift)
 app.command()(models.models)
 app.command()(inspect.inspect)

@@ -1,5 +1,7 @@
 """weald score"""
 
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 
 from weald_server.command.options import NameOption, RegistryOption, VersionOption
 from weald_server.command.output import say
+from weald_server.command.pairs import ErrorsOption, read_pairs
 from weald_server.command.tables import (
     DecimalOption,
     EncodingOption,
@@ -30,6 +33,7 @@ def score(
     ] = None,
     shap: Annotated[int, typer.Option(help="Add each row's so many largest SHAP values.")] = 0,
     outliers: Annotated[bool, typer.Option("--outliers", help="Add outlier scores.")] = False,
+    errors: ErrorsOption = None,
     ray: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="Score on a Ray cluster: HOST:PORT, auto or local."),
@@ -42,6 +46,7 @@ def score(
     import weald
     from weald.tables import Format
 
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the draft is deleted
     forest = weald.load(registry, name, version)
     with progress_bar() as progress:
         rows = weald.score(
@@ -51,6 +56,7 @@ def score(
             ids=ids or (),
             shap=shap,
             outliers=outliers,
+            errors=read_pairs("--error", errors),
             ray=ray,
             format=Format(decimal, encoding, sheet),
             progress=lambda rows, done: progress(f"{rows:,} rows", done),

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from weald_server.command.output import listed, say, show_table
+from weald_server.command.pairs import RADIUS_HELP, ErrorsOption, read_pairs, read_radius
 from weald_server.command.publish import announce
 from weald_server.command.tables import (
     DecimalOption,
@@ -56,7 +57,10 @@ def train(
     ] = False,
     method: Annotated[
         str,
-        _option("tree, forest (the default), extra-trees, bagging, adaboost, boosting, vadaboost."),
+        _option(
+            "tree, forest (the default), extra-trees, bagging, adaboost, boosting, vadaboost, "
+            "probabilistic-forest, robust-boosting."
+        ),
     ] = "forest",
     trees: Annotated[int | None, _option("How many trees, or rounds of boosting.")] = None,
     split_features: Annotated[
@@ -73,6 +77,14 @@ def train(
     class_weights: Annotated[
         list[str] | None, _option("balanced, or CLASS=WEIGHT. Repeat for more classes.")
     ] = None,
+    errors: ErrorsOption = None,
+    class_probabilities: Annotated[
+        list[str] | None,
+        _option(
+            "A class's probability in each row.", "--class-probability", metavar="CLASS=COLUMN"
+        ),
+    ] = None,
+    radius: Annotated[list[str] | None, _option(RADIUS_HELP)] = None,
     seed: Annotated[int, _option("The same seed gives the same model.")] = 0,
     probes: Annotated[
         bool, _option("List the features that matter no more than noise.", "--probes")
@@ -125,6 +137,9 @@ def train(
             learning_rate=learning_rate,
             variance_penalty=variance_penalty,
             class_weights=_weights(class_weights),
+            errors=read_pairs("--error", errors),
+            class_probabilities=read_pairs("--class-probability", class_probabilities),
+            radius=read_radius(radius),
         )
     _show(training.report)
     if training.report.suspects and report is None and page.exists():
