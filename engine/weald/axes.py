@@ -24,7 +24,9 @@ class Axis:
 
 def linear(low: float, high: float, start: float, stop: float, steps: int = 5) -> Axis:
     """Widened to round numbers, about `steps` of which span it."""
-    span = high - low or abs(high) or 1.0
+    # Floats that differ by less than this have no round numbers between them.
+    span = high - low if high - low > 1e-9 * abs(high) + 1e-300 else abs(high)
+    span = span if span > 1e-300 else 1.0
     unit = 10.0 ** math.floor(math.log10(span / steps))
     step = next(unit * each for each in (1, 2, 5, 10) if span / (unit * each) <= steps + 1)
     first = math.floor(low / step)

@@ -225,12 +225,13 @@ def test_200_models_and_2000_features(page, tmp_path):
 
         page.get_by_role("link", name="All 200 models").click()
         expect(page.locator("h1")).to_have_text("2 of 200 models need attention")
-        expect(page.locator(".cards li")).to_have_count(200)
+        expect(page.locator("main li")).to_have_count(200)
+        expect(page.locator("main li").last).to_be_in_viewport()
         photograph(page, "many")
         assert_fits(page)
 
         page.get_by_role("link", name="wide").click()
-        expect(page.locator("article").nth(3)).to_contain_text("more inputs are affected")
+        expect(page.locator("article").nth(3)).to_contain_text("At least 97 more inputs")
         expect(page.locator("#drift")).to_contain_text("8 of 2,000")
         assert len(page.content()) < 100_000
         photograph(page, "wide")

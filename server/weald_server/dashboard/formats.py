@@ -28,11 +28,13 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,g} {noun}" + "s" * (count != 1) if count < 1000 else f"{count:,.0f} {noun}s"
+    return f"{count:,.15g} {noun}" + "s" * (count != 1)
 
 
 def number(value: float) -> str:
-    """Three digits, in few enough letters for an axis."""
+    """About three digits, in few enough letters for an axis."""
+    if 999.5 <= abs(value) < 9999.5:
+        return f"{value:,.0f}"
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if 0.9995 * size <= abs(value) < 999.5 * size:
             return f"{value / size:.3g}{suffix}"
@@ -41,13 +43,6 @@ def number(value: float) -> str:
 
 def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
-
-
-def duration(seconds: float) -> str:
-    for size, unit in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")):
-        if seconds >= size:
-            return counted(round(seconds / size), unit)
-    return counted(round(seconds), "second")
 
 
 def latency(seconds: float) -> str:

@@ -9,6 +9,7 @@ from weald.analysis.alarm import CLEAR_SEVERITY
 from weald_server.dashboard import formats
 from weald_server.dashboard.charts import Mark, Plot, Point, Timeline, against_diagonal
 from weald_server.dashboard.formats import DAY, HOUR, MINUTE
+from weald_server.monitor.drift import MOST_FEATURES
 from weald_server.monitor.views import Bin, Distribution, DriftWindow, ModelHistory, OutcomeWindow
 
 POINTS = 120
@@ -125,7 +126,7 @@ class Panels:
             return now.get(name, 0) < 1, worst[name] < 1, -reliance.get(name, 0)
 
         def strip(name: str) -> Strip:
-            return self._strip(name, lambda each: each.features.get(name, 0), reliance.get(name))
+            return self._strip(name, lambda each: _severity(each, name), reliance.get(name))
 
         return [strip(name) for name in sorted(worst, key=rank)[: self._room.strips]]
 
@@ -230,11 +231,15 @@ class Panels:
         return [Point(each.time, value(each), failed(each)) for each in self._outcomes]
 
     def _strip(
-        self, name: str, severity: Callable[[DriftWindow], float], reliance: float | None = None
+        self,
+        name: str,
+        severity: Callable[[DriftWindow], float | None],
+        reliance: float | None = None,
     ) -> Strip:
         cells, right = [], -math.inf
         for window in self._drift:
-            found = severity(window)
+            if (found := severity(window)) is None:
+                continue
             level = "large" if found >= CLEAR_SEVERITY else "small" if found >= 1 else "calm"
             left = self._timeline(window.start)
             left = right if left - right < _LEAST_GAP else left
@@ -242,11 +247,17 @@ class Panels:
             width = round(max(right - left, 100 / POINTS), 2)
             label = f"{self._dates(window)}: severity {found:.1f}" if found >= 1 else ""
             cells.append(Cell(round(right - width, 2), width, level, label))
-        return Strip(formats.name(name), reliance, cells, cells[-1].level != "calm")
+        failed = (severity(self._drift[-1]) or 0) >= 1
+        return Strip(formats.name(name), reliance, cells, failed)
 
     def _dates(self, window: DriftWindow) -> str:
         start, end = self._timeline.when(window.start), self._timeline.when(window.end)
         return start if start == end else f"{start} to {end}"
+
+
+def _severity(window: DriftWindow, name: str) -> float | None:
+    """A wide model's window keeps its worst features. If all those moved, the rest are unknown."""
+    return window.features.get(name, None if len(window.moved) >= MOST_FEATURES // 2 else 0)
 
 
 def _fewer(shown: Distribution, most: int) -> list[Bin]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 
 from weald_server.dashboard import formats
 from weald_server.dashboard.formats import percent, quoted
+from weald_server.monitor.drift import MOST_FEATURES
 from weald_server.monitor.views import (
     DriftWindow,
     ModelHistory,
@@ -23,6 +24,7 @@ from weald_server.monitor.views import (
 Tone = Literal["alarm", "warning", "unknown", "fine"]
 Window = TypeVar("Window", DriftWindow, OutcomeWindow)
 _MOST_NAMED = 4
+_OLD_OUTCOMES = 45 * formats.DAY  # they may come once a month
 _MISSING, _UNSEEN = "(missing)", "(unseen)"
 _SPECIAL_BINS = {_MISSING: "blank", _UNSEEN: "a new value"}
 _PREDICTION_BASELINES = {
@@ -38,6 +40,10 @@ _LOSS_BASELINES = {
 class Summary(NamedTuple):
     tone: Tone
     words: str
+
+    @property
+    def urgent(self) -> bool:
+        return self.tone in ("alarm", "warning")
 
 
 _STATES: dict[State, Summary] = {
@@ -74,8 +80,7 @@ def findings(status: ModelStatus, now: float, monitor: Viewable | None = None) -
         # Twice the alarm's age, since a faint fault may have shown before it.
         history = monitor.history(status.name, 2 * max(now - min(starts), formats.MINUTE))
     found = [*_of_serving(status), *_Reader(status, now, history).findings()]
-    order = get_args(Tone)
-    return sorted(found, key=lambda finding: order.index(finding.tone))
+    return sorted(found, key=lambda each: (each.tone != "alarm", each.tone != "warning"))
 
 
 def bin_name(label: str) -> str:
@@ -152,10 +157,11 @@ class _Reader:
         for name in named:
             yield self._input(name, name in hurting) if name in self._moved else self._harm(name)
         if rest := names[len(named) :]:
+            cut_short = max(len(hurting), len(self._moved)) >= MOST_FEATURES
             yield Finding(
                 "alarm" if set(rest) & set(hurting) else "warning",
-                f"{len(rest):,} more inputs are affected",
-                f"They are {formats.listed(rest)}.",
+                "At least " * cut_short + f"{len(rest):,} more inputs are affected",
+                f"The worst are {formats.listed(rest[:3])}.",
                 "Look for one cause, such as a new records system or a new group of patients.",
             )
         if degraded and not hurting:
@@ -181,7 +187,7 @@ class _Reader:
     def _input(self, name: str, hurts: bool) -> Finding:
         run = _last_run(self._drift, lambda each: name in each.moved)
         shown, verb = self._shown.get(("feature", name)), "has changed"
-        advice = "Check its units and how it is recorded. If the change is real, retrain the model."
+        advice = "Check its units or codes. If the change is real, retrain the model."
         if shown is None:
             detail = "Its values are spread differently from the reference's."
         elif shown.severity < 1:
@@ -258,14 +264,17 @@ class _Reader:
             yield Finding("unknown", "Its accuracy is not being checked", detail, advice)
         elif status.outcome_state == "too_few_rows" or last is None:
             detail = awaited(status.outcome_progress, "outcomes")
+            if last:
+                detail = f"The first outcomes have set the usual accuracy. {detail}"
             yield Finding("unknown", "Too few outcomes to check its accuracy", detail)
         elif status.outcome_state == "suspect":
             detail = "The last check was a little worse than usual. The next will tell if it lasts."
             yield Finding("unknown", "Its accuracy may be dropping", detail, "Nothing yet.")
         elif status.outcome_state == "stable":
             detail = f"{_error(last)} That is for cases up to {self._when(last.end)}."
-            if last.state == "baseline":
-                yield Finding("unknown", "Its usual accuracy is being learned", detail)
+            if self._now - last.closed > _OLD_OUTCOMES:
+                advice = "Ask the model's engineers whether outcomes are still being sent."
+                yield Finding("unknown", "Its accuracy has not been checked lately", detail, advice)
             else:
                 yield Finding("fine", "It is as accurate as usual", detail)
 
