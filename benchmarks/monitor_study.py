@@ -20,6 +20,7 @@ from benchmarks import drift_study
 from benchmarks.report import table
 from weald.analysis.alarm import Alarm
 from weald.analysis.feedback import Grader, Sums, Verdict, judge, next_baseline
+from weald_server.monitor.drift import report_severity
 from weald_server.settings import Settings
 
 MONTH = 30 * 86_400
@@ -120,7 +121,7 @@ def alert_study(splits: int) -> Iterator[list[str]]:
             # Small windows fail by their own luck, and large ones by the reference's.
             size = settings.drift_window_rows * (1, 8)[turn % 2]
             drawn = (rng.choice(len(y), size, size > len(y)) for _ in range(drift_windows))
-            drift.append([forest.drift(rows[each]).severity for each in drawn])
+            drift.append([report_severity(forest.drift(rows[each])) for each in drawn])
             grader, size = Grader(forest), settings.outcome_window_rows
             truth = grader.truth(y, len(y))
             drawn = (rng.choice(len(y), size, False) for _ in range(outcome_windows))

@@ -130,6 +130,15 @@ def test_a_state_directory_has_one_monitor(start):
             send_outcomes(second.client, 60, 1)
 
 
+def test_a_damaged_history_does_not_stop_scoring(start, tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/history.sqlite").write_text("not a database " * 100)
+    with start() as running:
+        assert len(running.client.predict("stay", patients(3, 1)[0]).values) == 3
+        assert "not a database" in running.server.monitor.overview().history_problem
+    assert (tmp_path / "state/history.sqlite").read_text() == "not a database " * 100
+
+
 def test_bad_feedback_is_refused_whole(start):
     X, y = patients(3, 1)
     good = {"labels": y, "version": 1, "predicted_at": START, "id": "a"}

@@ -77,8 +77,7 @@ def feedback(call: Call, request: messages.FeedbackRequest) -> messages.Feedback
             explained=max(grader.affordable * len(part) // len(rows), grader.fewest_explained),
             pause=partial(_give_way, core),
         )
-        start, mean, end = (float(each(times[part])) for each in (np.min, np.mean, np.max))
-        parts.append(Graded(start, mean, end, (served.version,), sums))
+        parts.append(Graded.of(served.version, times[part], sums))
 
     classes = len(schema.targets[0].classes)
     subject = Subject(lineage, schema.names, classes, grader.loss_kind, bins)

@@ -11,7 +11,6 @@ from weald.analysis.feedback import Sums, Verdict, judge, next_baseline
 from weald.analysis.feedback.sums import moments
 from weald_server.monitor.drift import MOST_FEATURES
 from weald_server.monitor.messages import Graded, Subject
-from weald_server.monitor.store import MINUTE
 from weald_server.monitor.views import CalibrationPoint, OutcomeWindow, Share
 from weald_server.settings import Settings
 
@@ -50,13 +49,11 @@ class Ledger:
         assert self.open
         graded, subject = self.open, self.subject
         sums, verdict = graded.sums, judge(graded.sums, self.baseline)
-        # The first and the last time are each one patient's.
-        start, end = graded.start // MINUTE * MINUTE, -(-graded.end // MINUTE) * MINUTE
-        alarm = alarm.after(verdict.severity, start)
+        alarm = alarm.after(verdict.severity, graded.start)
         window = OutcomeWindow(
-            start=start,
+            start=graded.start,
             time=graded.time,
-            end=end,
+            end=graded.end,
             closed=now,
             versions=graded.versions,
             rows=sums.rows,

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from weald.analysis.feedback import FeatureBins, Sums
-from weald.model.arrays import Integers
+from weald.model.arrays import Floats, Integers
 from weald_server.monitor.views import Serving, Viewable
 
 Value = TypeVar("Value")
@@ -46,6 +46,12 @@ class Graded:
     versions: tuple[int, ...]
     sums: Sums
 
+    @classmethod
+    def of(cls, version: int, times: Floats, sums: Sums) -> "Graded":
+        # The first and the last time are each one patient's, so they are rounded to the minute.
+        start, end = float(times.min() // 60 * 60), float(-(-times.max() // 60) * 60)
+        return cls(start, float(times.mean()), end, (version,), sums)
+
     def __add__(self, other: "Graded") -> "Graded":
         sums = self.sums + other.sums
         return Graded(
@@ -77,6 +83,10 @@ class Outcomes:
     subject: Subject
     parts: list[Graded]  # in order of time; if there are several, each fills a window
     new_baseline: bool
+
+    @property
+    def rows(self) -> int:
+        return sum(part.sums.rows for part in self.parts)
 
 
 class Link(Viewable, Protocol):

@@ -1,8 +1,10 @@
 """The monitor. One of these owns the windows, alarms and history of all workers and replicas."""
 
+import errno
 import hashlib
 import logging
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import Callable
@@ -30,6 +32,7 @@ from weald_server.settings import Settings
 Clock = Callable[[], float]
 
 _MOST_POINTS = 2000
+_DISK_FULL = errno.ENOSPC, errno.EDQUOT
 # A sender counts as gone when it is this late, and is forgotten once it can retry no longer.
 _LATE_SECONDS, _FORGET_SECONDS = 10.0, DAY
 
@@ -105,6 +108,8 @@ class Monitor:
             with self._lock:
                 for model in self._models.values():
                     model.save(now)
+                in_use = {(m.name, v) for m in self._models.values() for v in m.roles.values()}
+                self.watchers.keep(in_use)
                 if abs(now - self._pruned) >= HOUR:
                     self._prune(now)
 
@@ -199,7 +204,6 @@ class Monitor:
     def _prune(self, now: float) -> None:
         self._pruned, oldest = now, time.monotonic() - _FORGET_SECONDS
         self._senders = {name: s for name, s in self._senders.items() if s.expires > oldest}
-        self.watchers.keep({(m.name, v) for m in self._models.values() for v in m.roles.values()})
         with suppress(MonitorDownError), self._store.writing():
             self._store.prune(now, self._settings.retention_days * DAY)
 
@@ -212,16 +216,19 @@ class Monitor:
 
 
 def _open_store(registry: Registry, settings: Settings) -> tuple[Store, str | None]:
-    """The store, and why it is only in memory if it is. A directory that was asked for must do."""
-    if settings.state:
-        return Store(Path(settings.state)), None
+    """The store, and why it is only in memory if it is. Only a mistake in --state is an error."""
     root = registry.root.resolve()
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-    directory = Path(home, "weald", f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:12]}")
+    home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "weald")
+    own = f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:12]}"
+    directory = Path(os.path.expanduser(settings.state or home / own))  # noqa: PTH111 (never raises)
     try:
         store = Store(directory)
-    except InputError as error:
-        log("the history is in memory only", logging.WARNING, problem=str(error))
-        return Store(None), f"the monitor {error}"
+    except (OSError, sqlite3.Error) as error:
+        reason = "another monitor is using it" if isinstance(error, BlockingIOError) else error
+        problem = f"the history cannot be kept in {directory}: {reason}; give another --state"
+        if settings.state and isinstance(error, OSError) and error.errno not in _DISK_FULL:
+            raise InputError(problem) from None
+        log("the history is in memory only", logging.ERROR, problem=problem)
+        return Store(None), problem
     log("keeping the history", state=directory)
     return store, None

@@ -5,11 +5,10 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from weald.errors import InputError
 from weald_server.errors import MonitorDownError
 from weald_server.logs import log
 from weald_server.metrics.families import DURATION
@@ -25,7 +24,6 @@ TRAFFIC_COLUMNS = ["rows", "errors", *(f"calls{n}" for n in range(len(DURATION.b
 _FORMAT = 1
 _SCHEMA = f"""
     pragma journal_mode = wal;
-    pragma secure_delete = on;
     create table if not exists states (model, key, time, body, primary key (model, key));
     create table if not exists events (model, kind, time, severity, body);
     create index if not exists events_by_time on events (model, kind, time, severity);
@@ -62,29 +60,20 @@ class Store:
 
     def __init__(self, directory: Path | None) -> None:
         self.problem: str | None = None
-        self._lock_file = None
-        try:
+        with ExitStack() as stack:
             if directory:
                 directory.mkdir(0o700, parents=True, exist_ok=True)
-                self._lock_file = (directory / "lock").open("a")
-                fcntl.flock(self._lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock = stack.enter_context((directory / "lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path = directory / "history.sqlite" if directory else ":memory:"
-            self._db = sqlite3.connect(path, check_same_thread=False)
-            if self._db.execute("pragma user_version").fetchone()[0] not in (0, _FORMAT):
+            self._db = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False)))
+            self._db.execute("pragma secure_delete = on")
+            (found,) = self._db.execute("pragma user_version").fetchone()
+            if not found:
+                self._db.executescript(_SCHEMA)
+            elif found != _FORMAT:
                 raise sqlite3.DatabaseError("it was written by a later Weald")
-            self._db.executescript(_SCHEMA)
-        except (OSError, sqlite3.Error) as error:
-            if self._lock_file:
-                self._lock_file.close()
-            reason = "another monitor is using it" if isinstance(error, BlockingIOError) else error
-            raise InputError(
-                f"cannot keep the history in {directory}: {reason}; choose a directory with --state"
-            ) from None
-
-    def close(self) -> None:
-        self._db.close()
-        if self._lock_file:
-            self._lock_file.close()
+            self.close = stack.pop_all().close
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -126,16 +126,15 @@ class Watched:
                     self._settle(ledger, None, now, stopping)
 
     def feedback(self, outcomes: Outcomes, now: float) -> bool:
-        rows = sum(part.sums.rows for part in outcomes.parts)
         known = self._store.rows_of_call(self.name, outcomes.digest)
         if known is not None:
-            if known != rows:
+            if known != outcomes.rows:
                 raise InputError("this id was used for other outcomes; give each call its own")
             self.totals["repeated_calls"] += 1
             return False
         ledger = self.ledgers.get(outcomes.subject.interface) or Ledger(outcomes.subject)
         self._settle(ledger, outcomes, now)
-        self.totals["outcomes"] += rows
+        self.totals["outcomes"] += outcomes.rows
         return True
 
     def _settle(
@@ -143,35 +142,31 @@ class Watched:
     ) -> None:
         """Add the outcomes, close what is due and save what may be: all of that, or none."""
         store, name, interface = self._store, self.name, ledger.subject.interface
-        before = self.standing
-        alarm, closed, anew = before.outcome_alarm, [], bool(outcomes and outcomes.new_baseline)
-        if anew:
-            if ledger.rows >= MIN_ROWS:  # those outcomes are from before the change
-                ledger, alarm, window = ledger.close(alarm, now)
-                closed.append(window)
-            ledger, alarm = replace(ledger, baseline=None), Alarm()
-        for part in outcomes.parts if outcomes else [None]:
-            ledger = ledger.plus(part, now) if part else ledger
-            if ledger.is_due(self._settings, now):
-                ledger, alarm, window = ledger.close(alarm, now)
-                closed.append(window)
-        latest = closed[-1] if closed else before.outcomes
-        if anew and latest and ledger.baseline is None and ledger.rows:
-            latest = None
-        standing = replace(before, outcome_alarm=alarm, outcomes=latest)
-
+        before, closed = self.standing, []
+        alarm, latest = before.outcome_alarm, before.outcomes
+        anew = outcomes is not None and outcomes.new_baseline
         with store.writing():
+            if anew:
+                if ledger.rows >= MIN_ROWS:  # those outcomes are from before the change
+                    ledger, _, window = ledger.close(alarm, now)
+                    closed.append(window)
+                    store.settle_calls(name, interface)
+                ledger, alarm, latest = replace(ledger, baseline=None), Alarm(), None
+                store.put(name, ledger.key, now, replace(ledger, open=None))
             if outcomes:
-                rows = sum(part.sums.rows for part in outcomes.parts)
-                store.add_call(name, outcomes.digest, now, rows, interface)
-            for window in closed:
-                store.add_event(name, window.time, window.severity, window)
-            if (closed and not ledger.rows) or _may_be_saved(ledger, stopping or anew):
+                store.add_call(name, outcomes.digest, now, outcomes.rows, interface)
+            for part in outcomes.parts if outcomes else [None]:
+                ledger = ledger.plus(part, now) if part else ledger
+                if ledger.is_due(self._settings, now):
+                    ledger, alarm, latest = ledger.close(alarm, now)
+                    closed.append(latest)
+            if not ledger.rows or _may_be_saved(ledger, stopping):
                 ledger = replace(ledger, saved_rows=ledger.rows)
                 store.put(name, ledger.key, now, ledger)
                 store.settle_calls(name, interface)
-            elif anew:
-                store.put(name, ledger.key, now, replace(ledger, open=None))
+            for window in closed:
+                store.add_event(name, window.time, window.severity, window)
+            standing = replace(before, outcome_alarm=alarm, outcomes=latest)
             if closed or anew:
                 store.put(name, "standing", now, standing)
         self.ledgers.pop(interface, None)

@@ -10,8 +10,9 @@ from weald.analysis.feedback.sums import Moments, Sums, moments
 from weald.model.arrays import Floats
 from weald.model.reference import MIN_GROUP
 
-# Windows that pass join the baseline until it has this many rows.
-BASELINE_ROWS = 2000
+# Windows join the baseline until it has this many rows. One that only just passes stays out, or a
+# fault that was missed once would be missed ever after.
+BASELINE_ROWS, _MOST_SEVERITY_TO_JOIN = 2000, 0.5
 # The least changes that matter: of the loss, and of a share, as parts of the baseline's loss; and
 # of the part of the residuals' variance that one feature explains.
 _LOSS_RISE, _SHARE_RISE, _MISFIT = 0.1, 0.05, 0.03
@@ -70,9 +71,10 @@ def judge(window: Sums, baseline: Sums | None) -> Verdict:
 
 
 def next_baseline(baseline: Sums | None, window: Sums, verdict: Verdict) -> Sums | None:
-    if verdict.severity >= 1 or (baseline and baseline.rows >= BASELINE_ROWS):
-        return baseline
-    return baseline + window if baseline else window
+    if baseline is None:
+        return window if verdict.severity < 1 else None
+    joins = baseline.rows < BASELINE_ROWS and verdict.severity < _MOST_SEVERITY_TO_JOIN
+    return baseline + window if joins else baseline
 
 
 def _severity(size: Floats, z: Floats, tests: int) -> Floats:
