@@ -9,7 +9,7 @@ import weald
 from tests.wards import stays
 from weald.errors import InputError, NotApplicableError
 from weald.scoring import Request, cluster
-from weald.tables import Format, source
+from weald.tables import Table, source
 
 X, TARGETS = stays()
 NEW = stays(700, seed=1)[0]
@@ -153,7 +153,7 @@ def test_a_workers_refusal_travels_as_data(tmp_path, forest, monkeypatch, cell, 
     monkeypatch.setenv("WEALD_THREADS", "1")  # a worker sets it, and this restores it
     NEW.assign(age=[*NEW.age[1:], cell]).to_csv(path := tmp_path / "bad.csv", index=False)
     parts = cluster._packed([0]).to_pydict()
-    *_, chunk = cluster._read(parts, path, Format(), forest.schema, Request())
+    *_, chunk = cluster._read(parts, lambda: Table(path), path, forest.schema, Request())
     (answer,) = cluster._Worker(forest, Request())(chunk.to_pydict())
     cluster.thread_count.cache_clear()
     with pytest.raises(InputError, match=f"column 'age', row 701: .*{problem}"):

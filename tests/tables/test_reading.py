@@ -97,7 +97,7 @@ def test_other_formats_whatever_their_names(saved, tmp_path):
         tmp_path / "a [1].dat",
         workbook(
             tmp_path / "e",
-            notes=[["Read"], ["me"]],
+            notes=[["Read me"]],
             data=[["Doses"], [], list(CLEAN), *rows[:2], [], *rows[2:]],
         ),
         pd.DataFrame(CLEAN).astype({"ward": "category"}),

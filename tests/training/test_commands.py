@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 
@@ -26,7 +27,9 @@ def run(tmp_path, monkeypatch, capsys):
             main()
         return stop.value.code, "".join(capsys.readouterr())
 
-    return run
+    handler = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, handler)
 
 
 def test_the_library_imports_no_trainer_and_no_arrow():

@@ -132,6 +132,12 @@ def test_the_order_of_columns_does_not_matter():
     np.testing.assert_array_equal(one.predict_proba(NEW), other.predict_proba(NEW))
 
 
+def test_a_frames_text_is_learnt_as_predict_will_be_given_it():
+    table = {"a": [" x", "NA", "y "] * 10, "y": ["p", "q", "r"] * 10}
+    forest = weald.train(table, "y", method="tree", keep="a").forest
+    assert list(forest.predict({"a": table["a"]})) == table["y"]
+
+
 def test_probes_find_the_noise_and_are_not_served():
     training = weald.train(TWO, "y", trees=50, probes=True)
     assert training.report.below_probes == ["noise"]

@@ -5,8 +5,9 @@ import os
 import pickle
 import site
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from weald.errors import InputError, WealdError
 from weald.forest import Forest
 from weald.model import Schema
 from weald.scoring.scorer import ChunkReader, Request, Scored, Scorer
-from weald.tables import Format, Table
+from weald.tables import Table
 
 # A row of the Ray dataset is one pickled chunk, its scores, or the refusal that ends the job. As
 # data, a refusal arrives in order and reaches no worker's log.
@@ -33,6 +34,9 @@ def score_on_ray(
 ) -> Generator[Scored, None, None]:
     if table.path is None:
         raise InputError("--ray needs a table in a file that every node can read")
+    # A table in many parts is sent as it is, or every task would read the index of every file.
+    reopen = partial(Table, table.path.absolute(), table.format)
+    open_table = (lambda: table) if table.parts > 1 else reopen
     with _connected(address) as ray:
         context = ray.data.DataContext.get_current().copy()
         context.execution_options.preserve_order = True
@@ -47,7 +51,7 @@ def score_on_ray(
             )
             chunks = parts.map_batches(
                 _read,
-                fn_args=(table.path.resolve(), table.format, forest.schema, request),
+                fn_args=(open_table, table.path.absolute(), forest.schema, request),
                 batch_size=None,
                 compute=ray.data.TaskPoolStrategy(size=min(cpus, len(spans))),
                 num_cpus=0,  # or else the actors could leave no CPU to feed them
@@ -67,10 +71,10 @@ def score_on_ray(
 
 
 def _read(
-    batch: Any, path: Path, format: Format, schema: Schema, request: Request
+    batch: Any, open_table: Callable[[], Table], path: Path, schema: Schema, request: Request
 ) -> Iterator[Any]:
     try:
-        reader = ChunkReader(Table(path, format), schema, request)
+        reader = ChunkReader(open_table(), schema, request)
         for part in (part for item in batch[_ITEM] for part in pickle.loads(item)):
             yield from map(_packed, reader.chunks(part))
     except WealdError as error:

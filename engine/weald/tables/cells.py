@@ -134,18 +134,24 @@ def _shown_mark(column: Column) -> str | None:
 
 
 def text_codes(
-    name: str, column: Column, meant: Container[str] = ()
+    name: str, column: Column, typed: bool, meant: Container[str] = ()
 ) -> tuple[np.ndarray, list[str | None]]:
-    """Each cell's index into a list of tidy texts, with None for a gap that is not `meant`."""
+    """Each cell's index into a list of texts, with None for a gap that is not `meant` as text.
+
+    `typed` text is left as it is, since the same program will send it to the served model.
+    """
     column = plain_type(column)
     if pa.types.is_nested(column.type):
         raise InputError(f"column {name!r} holds lists or records; drop it or flatten it")
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
     try:
         coded = column.cast(pa.string()).dictionary_encode()
     except pa.ArrowException:
         raise InputError(f"column {name!r} holds {column.type}, not text; drop it") from None
-    texts = map(tidy, coded.dictionary.to_pylist())
-    values = [text if text in meant or text not in GAPS else None for text in texts]
+    values = coded.dictionary.to_pylist()
+    if not typed:
+        values = [text if text in meant or text not in GAPS else None for text in map(tidy, values)]
     return pc.fill_null(coded.indices, len(values)).to_numpy(), [*values, None]
 
 
@@ -154,7 +160,7 @@ def tidy(text: str) -> str:
 
 
 def kind_of(column: Column, typed: bool) -> str:
-    """ "number", "flag" or "text". A few words among numbers are a fault, and not categories."""
+    """One of number, flag and text. A few words among numbers are a fault, not categories."""
     column = plain_type(column)
     if pa.types.is_boolean(column.type):
         return "flag"
@@ -164,7 +170,7 @@ def kind_of(column: Column, typed: bool) -> str:
         return "text"
     cells, column = column, _without_gaps(column).drop_null()
     if not len(column):
-        return "text" if any(text_codes("", cells)[1]) else "number"
+        return "text" if any(text_codes("", cells, typed)[1]) else "number"
     if pc.all(pc.is_in(pc.ascii_lower(column), pa.array(["true", "false"]))).as_py():
         return "flag"
     is_text = pc.any(_matches(column, _CODE)).as_py() and not _has_fractions(column)

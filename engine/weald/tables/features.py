@@ -33,7 +33,9 @@ class FeatureReader:
         """`others` are further columns to read, in the table's spelling."""
         self.table, self._features, self._others = table, schema.features, list(others)
         self.names = _columns_of(table, schema, others)
-        self._codes = {at: _codes(f) for at, f in enumerate(schema.features) if f.is_text}
+        self._codes = {
+            at: _codes(f, table.typed) for at, f in enumerate(schema.features) if f.is_text
+        }
 
     def batches(self, part: int | None = None) -> Iterator[Coded]:
         for batch in self.table.batches([*self.names.values(), *self._others], part):
@@ -47,7 +49,7 @@ class FeatureReader:
             if (known := self._codes.get(at)) is None:
                 values[at] = self.table.numbers.read(name, column, batch.rows)
                 continue
-            index, texts = cells.text_codes(name, column, known)
+            index, texts = cells.text_codes(name, column, self.table.typed, known)
             other = len(self._features[at].categories)
             codes = [np.nan if text is None else known.get(text, other) for text in texts]
             values[at] = np.array(codes)[index]
@@ -59,9 +61,9 @@ class FeatureReader:
         return Coded(values.T, others, batch.rows, batch.done, unseen)
 
 
-def _codes(feature: Feature) -> dict[str, int]:
-    texts = list(enumerate(map(str, feature.categories)))
-    return {cells.tidy(text): code for code, text in texts} | {text: code for code, text in texts}
+def _codes(feature: Feature, typed: bool) -> dict[str, int]:
+    exact = {str(text): code for code, text in enumerate(feature.categories)}
+    return exact if typed else {cells.tidy(text): code for text, code in exact.items()} | exact
 
 
 def _columns_of(table: Table, schema: Schema, others: Collection[str]) -> dict[int, str]:

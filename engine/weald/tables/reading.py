@@ -95,7 +95,7 @@ class Table:
     def _values(self, name: str, column: Column, rows: np.ndarray, kind: str | None) -> np.ndarray:
         stated, kind = kind, kind or cells.kind_of(column, self.typed)
         if kind == "text":
-            codes, values = cells.text_codes(name, column)
+            codes, values = cells.text_codes(name, column, self.typed)
             return np.array(values, object)[codes]  # type: ignore[no-any-return]
         try:
             numbers = self.numbers.read(name, column, rows).astype(np.float64)

@@ -38,7 +38,7 @@ class Parquet:
                     raise InputError(f"{path.name} and {paths[0].name} differ in their columns")
                 self.names: list[str | None] = list(first.names)
                 for group in range(file.num_row_groups):
-                    self._groups.append((path, group, self._rows))
+                    self._groups.append((path.absolute(), group, self._rows))
                     self._rows += file.metadata.row_group(group).num_rows
         self.parts = len(self._groups)
 

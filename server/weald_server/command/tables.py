@@ -50,4 +50,4 @@ class _Lines:
     def __call__(self, caption: str, done: float) -> None:
         if time.monotonic() - self._last >= self.SECONDS:
             self._last = time.monotonic()
-            print(f"{caption}: {done:.0%}", file=sys.stderr, flush=True)
+            print(f"{caption}: {done:.0%}" if done else caption, file=sys.stderr, flush=True)
