@@ -157,6 +157,8 @@ def test_closing_fails_the_calls_in_flight(running):
     [
         lambda c: c.predict("m", X, spread=True),
         lambda c: c.predict_proba("two", X),
+        lambda c: c.predict_proba("m", X, sigma=np.abs(X)),
+        lambda c: c.predict_proba("m", X, sigma=[0.1, 0.2, 0.3]),
         lambda c: c.predict_proba("wards", TABLE, base_margin=X[:, 1]),
         lambda c: c.explain("m", X, top=2),
         lambda c: c.explain("m", X, labels=LABELS, background=X[:5]),

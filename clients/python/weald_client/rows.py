@@ -31,14 +31,17 @@ def write_rows(message: data.Rows, X: Any) -> None:
 
 def count_rows(message: data.Rows) -> int:
     """How many rows `message` claims to hold, found without reading them."""
+    if not message.HasField("matrix"):
+        return len(message.records)
     matrix = message.matrix
     shape = matrix.shape
-    return max(shape[0] if shape else 0, len(message.records), len(matrix.values.values))
+    written_out = len(matrix.values.values) if matrix.HasField("values") else 0
+    return max(shape[0] if shape else 0, written_out)
 
 
 def is_readable(message: data.Rows) -> bool:
     """Whether the rows are written out, as a person would type them."""
-    return bool(message.records) or message.matrix.HasField("values")
+    return not message.HasField("matrix") or message.matrix.HasField("values")
 
 
 def read_rows(message: data.Rows, features: Sequence[str], named: bool = True) -> Any:
@@ -49,10 +52,7 @@ def read_rows(message: data.Rows, features: Sequence[str], named: bool = True) -
     if not message.HasField("matrix"):
         if not message.records:
             raise InputError("the request has no rows; send records or a matrix")
-        return [
-            {name: read_value(value) for name, value in record.fields.items()}
-            for record in message.records
-        ]
+        return [_record(record.fields) for record in message.records]
     if message.records:
         raise InputError("the rows have both records and a matrix; send one")
 
@@ -77,6 +77,11 @@ def read_rows(message: data.Rows, features: Sequence[str], named: bool = True) -
     if len(columns) < matrix.shape[1]:
         raise InputError("two columns have the same name")
     return columns
+
+
+def _record(fields: Any) -> dict[str, Any]:
+    # A map's `items` is written in Python, and most values are numbers.
+    return {name: (value := fields[name]).number_value or read_value(value) for name in fields}
 
 
 def _packed(message: data.Rows, index: int, column: Any) -> np.ndarray:

@@ -27,9 +27,9 @@ BY_ROW = {
     "Neighbors": ("ids", "similarity", "labels"),
     "OutlierScore": ("values", "percentiles"),
 }
-# Of a request's other messages, those with an entry a row, and those that every part needs whole.
+# Of a request's other messages, those with an entry a row, and those that allow a split anyway.
 _ROW_ARRAYS = ("base_margin", "labels")
-_WHOLE = ("background", "others")
+_WHOLE = ("rows", "background", "others", "sigma")
 
 
 async def send_in_parts(
@@ -77,14 +77,21 @@ async def send_in_parts(
 
 
 def _divisible(exchange: Exchange[Any], rows: int) -> bool:
-    request = exchange.request
+    request: Any = exchange.request
     if exchange.rpc == "Similarity" and not request.HasField("others"):
         return False
+    if _has_sigma_by_row(request) and _length(request.sigma.values) != rows:
+        return False
     return all(
-        field.name in ("rows", *_WHOLE) or (field.name in _ROW_ARRAYS and _length(value) == rows)
+        field.name in _WHOLE or (field.name in _ROW_ARRAYS and _length(value) == rows)
         for field, value in request.ListFields()
         if field.message_type
     )
+
+
+def _has_sigma_by_row(request: Any) -> bool:
+    shape = request.sigma.values.shape if hasattr(request, "sigma") else ()
+    return len(shape) == 2 and shape[0] != 1
 
 
 def _length(array: data.Array) -> int:
@@ -108,6 +115,9 @@ class _Cutter:
             elif field.name != "rows":
                 self._rest[field.name] = value
         self._rest["rows"] = data.Rows(names=request.rows.names, ordered=request.rows.ordered)
+        self._sigma = read_array(request.sigma.values) if _has_sigma_by_row(request) else None
+        if self._sigma is not None:
+            self._rest["sigma"] = {"names": request.sigma.names[:]}
         self._kind = type(request)
 
     def part(self, which: slice) -> Any:
@@ -123,6 +133,8 @@ class _Cutter:
                 numbers=[numbers[code - len(texts)] for code in codes if code >= len(texts)],
             )
         write_array(part.rows.matrix, matrix)
+        if self._sigma is not None:
+            write_array(part.sigma.values, self._sigma[which])
         for name, array in self._arrays.items():
             if isinstance(array, np.ndarray):
                 write_array(getattr(part, name), array[which])

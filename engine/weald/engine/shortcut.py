@@ -1,11 +1,11 @@
-"""The short way for an online call: a few rows, in an array, to a model with one plain head."""
+"""The short way for an online call: a few rows, raw or encoded, to a model with one plain head."""
 
 from functools import partial
 
 import numpy as np
 
 from weald.engine import outcomes
-from weald.engine.encoder import Encoder
+from weald.engine.encoder import Encoder, Rows
 from weald.engine.traversal import Traversal
 from weald.kernels.jit import bind
 from weald.kernels.link import LINKS
@@ -27,25 +27,31 @@ class Shortcut:
             not (other_targets or other_heads or head.curves)
             and head.width == model.trees.outputs
             and model.trees.tree_weight is None
-            and not any(feature.is_text or feature.kind == "ignored" for feature in features)
         )
+        self._takes_arrays = not any(each.is_text or each.kind == "ignored" for each in features)
         # Each shape that it takes, with the shape of the answer.
-        self._shapes = {
+        self._shapes: dict[tuple[int, ...], tuple[int, int]] = {
             (rows, len(features)): (rows, len(target.classes) or 1)
             for rows in range(1, _MOST_ROWS if plain else 0)
         }
         self._encoder, self._traversal, self._target = encoder, traversal, target
         arrays = encoder.rules, layout.ranking, layout.nodes, layout.leaves
         fixed, matrix = (*arrays, LINKS.index(head.link), float(head.scale)), np.empty((0, 0))
-        self._kernel = partial(bind(score_rows, *fixed, matrix, matrix), *fixed)
+        self._kernel = partial(bind(score_rows, *fixed, matrix, True, matrix), *fixed)
 
     def scores(self, X: object) -> Floats | None:
         """As `outcomes.scores`, or None if `X` must go the long way."""
-        if type(X) is not np.ndarray or X.dtype.kind != "f" or X.shape not in self._shapes:
+        if type(X) is np.ndarray and X.dtype.kind == "f" and self._takes_arrays:
+            cells, encoded = X, False
+        elif type(X) is Rows and X.encoder is self._encoder:
+            cells, encoded = X.values, True
+        else:
             return None
-        if len(X) >= self._traversal.sweep_from:
+        if (shape := self._shapes.get(cells.shape)) is None:
+            return None
+        if len(cells) >= self._traversal.sweep_from:
             return outcomes.scores(self._target, self._traversal.margins(self._encoder.encode(X)))
-        out = np.empty(self._shapes[X.shape])
-        if (fault := self._kernel(X.astype(np.float64, "C"), out)) >= 0:
+        out = np.empty(shape)
+        if (fault := self._kernel(cells.astype(np.float64, "C"), encoded, out)) >= 0:
             raise self._encoder.error(fault)
         return out

@@ -3,9 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import TypeVar
@@ -39,24 +38,29 @@ def thread_count() -> int:
     return int(joblib.cpu_count())
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
+class _Setting:
+    """Not `contextmanager`, which takes a server as long as scoring a row does."""
+
+    __slots__ = ("_token", "_value", "_variable")
+
+    def __init__(self, variable: ContextVar[float], value: float) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
+
+
+def time_limit(seconds: float) -> _Setting:
     """Abandon long work in this block, with DeadlineError, once `seconds` have passed."""
-    token = _deadline.set(min(_deadline.get(), time.monotonic() + seconds))
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
+    return _Setting(_deadline, min(_deadline.get(), time.monotonic() + seconds))
 
 
-@contextmanager
-def work_limit(cpu_seconds: float) -> Iterator[None]:
+def work_limit(cpu_seconds: float) -> _Setting:
     """Refuse work in this block, with LimitError, if it is estimated to take longer."""
-    token = _allowance.set(cpu_seconds)
-    try:
-        yield
-    finally:
-        _allowance.reset(token)
+    return _Setting(_allowance, cpu_seconds)
 
 
 def afford(rows: int, row_cost: float) -> None:

@@ -20,10 +20,11 @@ def score_rows(
     link: int,
     scale: float,
     rows: Floats,
+    encoded: bool,
     out: Floats,
 ) -> int:
-    """Encode `rows` in place and score them with one head. Returns as `encode_cells` does."""
-    fault = encode_cells(rules, rows)
+    """Encode `rows` in place if need be, and score with one head. Returns as `encode_cells`."""
+    fault = -1 if encoded else encode_cells(rules, rows)
     if fault < 0:
         margins = np.empty((len(rows), len(leaves.base)))
         walk_rows(ranking, nodes, leaves, rows, margins, np.empty((0, 0), np.int32))
