@@ -121,6 +121,39 @@ def test_sparse_zeros_beside_imputed_values():
         weald.convert(model)
 
 
+def test_sparse_zeros_after_imputing_and_scaling_cost_only_the_exact_mean():
+    X, y = patients(1, rows=302)
+    numeric = make_pipeline(SimpleImputer(strategy="median"), pre.StandardScaler())
+    folds = CalibratedClassifierCV(clinical(XGB, numeric, sparse_threshold=1), cv=2).fit(X, y)
+    assert_agrees(folds, published(folds, reference=X), X, float32=True)
+
+    model = clinical(clone(XGB).set_params(n_estimators=15), numeric, sparse_threshold=1).fit(X, y)
+    forest = published(model, reference=X)
+    (mean,) = forest.schema.features[0].excluded
+    beside = [X.assign(age=np.nextafter(mean, end)) for end in (0, 100)]
+    rows = pd.concat([X, edge_frame(forest), *beside])
+    assert_same_leaves(forest, rows, leaves_of(model, rows))
+    with pytest.raises(RowError, match=r"row 1, feature 'age'.*training mean"):
+        forest.predict(X[:2].assign(age=[50, mean]))
+
+
+@pytest.mark.parametrize("steps", [[pre.MinMaxScaler()], [SimpleImputer(), pre.StandardScaler()]])
+def test_float32_training_is_followed_without_a_reference(steps):
+    X, y = data(0)
+    X = (X + 50).astype(np.float32)
+    model = clone(make_pipeline(*steps, XGB)).set_params(xgbclassifier__n_estimators=30).fit(X, y)
+    assert_same_leaves(published(model), X, leaves_of(model, X))
+    wide = X.astype(np.float64)
+    assert_same_leaves(published(model, reference=wide), wide, leaves_of(model, wide))
+
+
+def test_small_integers_are_scaled_in_float32_beside_float32():
+    X, y = patients(0)
+    X = X[["age", "site"]].astype({"age": "float32", "site": "int16"})
+    model = clone(make_pipeline(pre.StandardScaler(), XGB)).fit(X, y)
+    assert_same_leaves(published(model, reference=X), X, leaves_of(model, X))
+
+
 def test_a_scaler_on_a_sparse_matrix():
     X, y = patients(2)
     steps = pre.OneHotEncoder(handle_unknown="ignore"), pre.StandardScaler(with_mean=False)

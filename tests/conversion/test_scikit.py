@@ -148,13 +148,38 @@ def test_an_unfitted_model_is_refused():
         weald.convert(en.RandomForestClassifier())
 
 
-@pytest.mark.parametrize(
-    "kind", [tree.DecisionTreeRegressor, en.ExtraTreesRegressor, en.GradientBoostingRegressor]
+categorical_trees = pytest.mark.skipif(
+    "categorical_features" not in tree.DecisionTreeRegressor().get_params(),
+    reason="this scikit-learn has no categorical splits in plain trees",
 )
-def test_categorical_splits_in_plain_trees_are_refused(kind):
-    if "categorical_features" not in kind().get_params():
-        pytest.skip("this scikit-learn has no such splits")
+
+
+@categorical_trees
+@pytest.mark.parametrize("gap", [np.nan, None])
+@pytest.mark.parametrize(
+    ("model", "task"),
+    [
+        (tree.DecisionTreeRegressor(), "value"),
+        (tree.ExtraTreeClassifier(), "words"),
+        (en.RandomForestClassifier(4), "yes_no"),
+        (en.ExtraTreesRegressor(4), "values"),
+    ],
+)
+def test_categorical_splits_in_plain_trees(model, task, gap):
+    X, y = patients(3, task)
+    X["ward"] = X.ward.astype(object).where(X.ward.notna(), gap)
+    model.set_params(categorical_features=["ward", "site"], random_state=0).fit(X, y)
+    forest = published(model, reference=X)
+    rows = edge_frame(forest)
+    rows["ward"] = rows.ward.astype(object).where(rows.ward.notna(), gap)
+    assert_agrees(model, forest, rows)
+    assert_same_leaves(forest, rows, model.apply(rows))
+
+
+@categorical_trees
+def test_members_with_their_own_categories_are_refused():
     X, y = data(0, "value")
     X[:, 2] = np.abs(X[:, 2]).round()
+    model = en.BaggingRegressor(tree.DecisionTreeRegressor(categorical_features=[2]), 2)
     with pytest.raises(ConversionError, match="categorical_features"):
-        weald.convert(kind(categorical_features=[2]).fit(X, y))
+        weald.convert(model.fit(X, y))

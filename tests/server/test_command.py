@@ -31,3 +31,17 @@ def test_publish_opens_a_pickle_only_when_trusted(tmp_path):
     done = run(*publish, "--trust-pickle", "--reference", table, "--target", "y")
     assert done.stdout == "Published m version 1. It is live.\n", done.stderr
     assert weald.load(registry, "m").model.reference.rows == 80
+
+
+def test_publish_takes_ids_as_written_and_labels_as_the_model_has_them(tmp_path):
+    X = np.arange(20.0)[:, None]
+    saved, table = tmp_path / "m.joblib", tmp_path / "t.csv"
+    joblib.dump(DecisionTreeClassifier().fit(X, np.arange(20) % 2), saved)
+    table.write_text("mrn,age,y\n" + "".join(f"{n:04},{n},{n % 2}\n" for n in range(20)))
+    done = run(
+        *("publish", saved, "--registry", tmp_path, "--name", "m", "--trust-pickle"),
+        *("--reference", table, "--target", "y", "--id", "mrn", "--keep-rows"),
+    )
+    assert not done.returncode, done.stderr
+    found = weald.load(tmp_path, "m").neighbors([[7]], 1)
+    assert repr((found.ids.item(), found.labels.item())) == "('0007', 1)"

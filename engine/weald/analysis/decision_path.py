@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
+from numbers import Integral
 
 import numpy as np
 
@@ -47,8 +48,8 @@ class Question:
 def decision_paths(
     model: Model, tree: int, rows: Floats, traversal: Traversal
 ) -> list[DecisionPath]:
-    if not 0 <= tree < model.trees.count:
-        raise InputError(f"the tree must be from 0 to {model.trees.count - 1}")
+    if not isinstance(tree, Integral) or not 0 <= tree < model.trees.count:
+        raise InputError(f"the tree must be a whole number from 0 to {model.trees.count - 1}")
     depth = model.trees.topology.max_depth
     ask = cache(partial(question, model))
 

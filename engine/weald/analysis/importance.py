@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Literal
 
 import numpy as np
@@ -40,6 +41,8 @@ def structural(model: Model, kind: str) -> Floats:
         weight = trees.gain
     elif kind == "cover":
         weight = None if trees.leaf_cover is None else trees.topology.subtree_sums(trees.leaf_cover)
+    elif kind == "permutation":
+        raise InputError("permutation importance needs labels; call permutation_importance")
     else:
         raise InputError(
             f"there is no importance of kind {kind!r}; "
@@ -98,6 +101,8 @@ def by_permutation(
     schema = model.schema
     if len(rows) < 2:
         raise InputError("permutation importance needs at least two rows to shuffle")
+    if not (isinstance(repeats, Integral) and isinstance(seed, Integral)):
+        raise InputError("repeats and the seed must be whole numbers")
     if not 1 <= repeats <= MAX_REPEATS or seed < 0:
         raise InputError(f"repeats must be from 1 to {MAX_REPEATS}, and the seed not negative")
     if metric != "loss" and (metric != "error_rate" or schema.task != "classification"):

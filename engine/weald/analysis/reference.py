@@ -12,7 +12,7 @@ from weald.analysis.outliers import in_chunks, make_density
 from weald.engine.encoder import Rows
 from weald.engine.traversal import Traversal
 from weald.errors import InputError, LimitError
-from weald.model import Label, Model, Reference
+from weald.model import Label, Model, Reference, Target
 from weald.model.arrays import Floats, Integers
 from weald.model.reference import (
     MAX_BACKGROUND,
@@ -47,6 +47,7 @@ def summarize(
     # An unsupervised model predicts no label, so its labels only describe the neighbours.
     if label_columns and model.schema.task != "anomaly" and model.real_class is None:
         baseline = _baseline_loss(model, traversal, rows, label_columns, held_out)
+        label_columns = tuple(map(_as_classes, model.schema.targets, label_columns))
     if len(rows) < MIN_GROUP and not keep_rows:
         return Reference(len(rows))  # any aggregate of so few would describe single rows
 
@@ -74,6 +75,12 @@ def _one_column(name: str, given: Any, rows: int) -> tuple[Label, ...]:
     if len(columns) > 1:
         raise InputError(f"{name} must be one column")
     return columns[0]
+
+
+def _as_classes(target: Target, column: tuple[Label, ...]) -> tuple[Label, ...]:
+    """Labels in the type that predictions have, though a file gave 1.0 for the class 1 or True."""
+    own = {label: label for label in target.classes}
+    return tuple(own[label] for label in column) if own else column
 
 
 def _baseline_loss(

@@ -1,5 +1,7 @@
 """How far a bagged forest's trees disagree."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from weald.engine import outcomes
@@ -17,7 +19,9 @@ class Spread:
         members = np.bincount(
             trees.tree_output // trees.width, minlength=trees.outputs // trees.width
         )
-        if trees.ensemble != "bagged" or np.ptp(members) or model.schema.task == "anomaly":
+        if model.schema.task == "anomaly":
+            raise NotApplicableError("an isolation forest has no spread; use outlier_score")
+        if trees.ensemble != "bagged" or np.ptp(members):
             raise NotApplicableError(
                 "spread is for bagged forests, whose trees each give a whole prediction; "
                 "this model's trees give parts of one"
@@ -41,8 +45,11 @@ class Spread:
         values = trees.leaf_value[self._traversal.leaves(rows)[:, self._members]]
         margins = np.ascontiguousarray(values.reshape(-1, trees.outputs) * self._scale + trees.base)
         for target in self._model.schema.targets:
-            scores = outcomes.scores(target, margins)
-            deviation = scores.reshape(len(rows), len(self._members), scores.shape[1]).std(axis=1)
+            # Each calibration fold's trees count singly: their means would hide disagreement.
+            folds = [replace(target, heads=(head,)) for head in target.heads]
+            scores = np.array([outcomes.scores(fold, margins) for fold in folds])
+            shape = len(folds), len(rows), len(self._members), scores.shape[2]
+            deviation = scores.reshape(shape).std(axis=(0, 2))
             if chosen and target.classes:
                 choices = outcomes.choices(target, self._traversal.margins(rows))
                 deviation = np.take_along_axis(deviation, choices[:, None], axis=1)

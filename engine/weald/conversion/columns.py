@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Scale(Operation):
     change: Callable[[np.ndarray], object]
     dtype: type = np.float64
     finite: bool = True
+    mean: float | None = None  # that a StandardScaler subtracts
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -111,10 +112,11 @@ class Look(Operation):
 class Column:
     source: int  # the raw column
     operations: tuple[Operation, ...] = ()
-    float32: bool = False
+    float32: bool | None = False  # None if the steps must tell
+    fitted_as_float32: bool = False  # the step that reads the raw column shows that it was
 
-    def then(self, *operations: Operation, float32: bool = False) -> "Column":
-        return Column(self.source, (*self.operations, *operations), float32)
+    def then(self, *operations: Operation, float32: bool | None = False) -> "Column":
+        return replace(self, operations=(*self.operations, *operations), float32=float32)
 
     def first(self, kind: type[Operation]) -> Any:
         return next((each for each in self.operations if isinstance(each, kind)), None)

@@ -11,7 +11,7 @@ from weald.conversion.columns import Column
 from weald.conversion.folding import Part, fold
 from weald.conversion.kinds import kind_of, require_fitted
 from weald.conversion.reading import Reading, feature_names, plain_labels
-from weald.conversion.steps import is_passthrough, transform
+from weald.conversion.steps import Table, is_passthrough, transform
 from weald.errors import ConversionError
 from weald.model import Curve, Cutoff, Head, Target
 from weald.model.schema import Link
@@ -24,8 +24,9 @@ _LOGIT_FLOOR = 1e-12  # what scikit-learn adds to a probability before taking it
 class Options:
     link: Link | None = None
     # Whether the column at a position, with a name if it has one, comes as float32. Scalers then
-    # work in float32, and can send a row to the other side of a threshold.
-    is_float32: Callable[[int, str | None], bool] = lambda position, name: False
+    # work in float32, and can send a row to the other side of a threshold. None leaves it to the
+    # type that the column had in training.
+    is_float32: Callable[[int, str | None], bool | None] = lambda position, name: None
 
 
 def read_estimator(model: Any, options: Options) -> Reading:
@@ -78,20 +79,25 @@ def _pipeline(model: Any, options: Options) -> Reading:
         raise ConversionError("the pipeline is not fitted; call fit")
     given = getattr(entry, "feature_names_in_", None)
     names, naming = feature_names(given, entry.n_features_in_)
-    float32s = frozenset(
-        at
-        for at, name in enumerate(names)
-        if options.is_float32(at, None if given is None else name)
-    )
-    columns, sparse = [Column(at, float32=at in float32s) for at in range(len(names))], False
-    for name, step in steps:
-        columns, sparse = transform(name, step, columns, sparse)
+    told = [options.is_float32(at, None if given is None else n) for at, n in enumerate(names)]
+    columns, sparse = _transformed(steps, told)
+    if found := {c.source for c in columns if c.fitted_as_float32 and told[c.source] is None}:
+        told = [at in found or is_float32 for at, is_float32 in enumerate(told)]
+        columns, sparse = _transformed(steps, told)
+    float32s = frozenset(at for at, is_float32 in enumerate(told) if is_float32)
     narrow = all(column.float32 for column in columns)
     inner = read_estimator(last, replace(options, is_float32=lambda position, name: narrow))
     if sparse and inner.model.origin.library == "LightGBM":
         inner = lightgbm.for_sparse_rows(inner)
     folded = fold(names, naming, [Part(inner, columns, sparse)], inner.model.schema.targets)
     return _named(model, replace(folded, needs_names=given is not None, float32s=float32s))
+
+
+def _transformed(steps: Sequence[tuple[str, Any]], float32s: Sequence[bool | None]) -> Table:
+    columns, sparse = [Column(at, float32=each) for at, each in enumerate(float32s)], False
+    for name, step in steps:
+        columns, sparse = transform(name, step, columns, sparse)
+    return columns, sparse
 
 
 def _calibrated(model: Any, options: Options) -> Reading:
@@ -171,6 +177,8 @@ def _thresholded(model: Any, options: Options) -> Reading:
 def _multi_output(model: Any, options: Options) -> Reading:
     require_fitted(model)
     readings = [read_estimator(each, options) for each in model.estimators_]
+    width = max(reading.model.trees.width for reading in readings)
+    readings = [_widened(reading, width) for reading in readings]
     targets, first = [], 0
     for reading in readings:
         for target in reading.model.schema.targets:
@@ -178,6 +186,20 @@ def _multi_output(model: Any, options: Options) -> Reading:
             targets.append(replace(target, heads=heads))
         first += reading.model.trees.outputs
     return _named(model, _side_by_side(readings, targets))
+
+
+def _widened(reading: Reading, width: int) -> Reading:
+    """All of a model's leaves are of one width, so fewer classes are followed by margins of 0."""
+    trees = reading.model.trees
+    if not (more := width - trees.width) or trees.outputs > trees.width:
+        return reading
+    trees = replace(
+        trees,
+        leaf_value=np.pad(trees.leaf_value, ((0, 0), (0, more))),
+        base=np.pad(trees.base, (0, more)),
+        divisor=np.pad(trees.divisor, (0, more), "edge"),
+    )
+    return replace(reading, model=replace(reading.model, trees=trees))
 
 
 def _sole_target(model: Any, reading: Reading) -> Target:

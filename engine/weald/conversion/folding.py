@@ -16,6 +16,7 @@ from weald.model import Feature, Model, Schema, Target, Trees
 from weald.model.arrays import Flags
 
 _EVERYTHING = (-math.inf, math.inf)
+_ROUND_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class _Use:
             missing |= (values == 0) & self.zero_is_missing
             low, high = feature.valid_range
             probe.refused |= ~missing & ((values < low) | (values > high))
+            probe.refused |= np.isin(values, feature.excluded)
         probe.refused |= missing & (not self.allow_missing)
         if feature.kind == "number":
             right = values > self.threshold[:, None]
@@ -258,19 +260,21 @@ def _number(name: str, uses: Sequence[_Use], joined: dict[str, Any]) -> Feature:
         lowest, highest = max(lowest, valid[0]), min(highest, valid[1])
 
     # A hole whose rows go where its neighbours' do needs nothing. Any other must be the feature's
-    # missing range, and so its rows must go where missing values do.
+    # missing range, and so its rows must go where missing values do, or else be excluded.
     every_side, every_threshold = np.concatenate(sides), np.concatenate(thresholds)[:, None]
     missing_range, missing_as = None, 0
+    excluded = {number for use in uses for number in use.feature.excluded}
+    if any(use.feature.excluded and use.column.first(Scale) for use in uses):
+        raise _inexpressible(name)
     for at, hole in enumerate(holes, start=2):
         if (every_side[:, at, None] != (np.array(hole) > every_threshold)).any():
-            missing_as = at if probe.refused[0] else 0
-            if missing_range or (every_side[:, at] != every_side[:, missing_as]).any():
-                raise ConversionError(
-                    f"the model treats a number in {name!r} as missing, but not as the pipeline "
-                    "treats missing values, which splits cannot express; refit with dense steps "
-                    "(sparse_threshold=0) and with NaN as the only missing value"
-                )
-            missing_range = hole
+            like = at if probe.refused[0] else 0
+            if not missing_range and (every_side[:, at] == every_side[:, like]).all():
+                missing_range, missing_as = hole, like
+            elif hole[0] == hole[1] and _is_unlikely(hole[0], uses):
+                excluded.add(hole[0])
+            else:
+                raise _inexpressible(name)
     for use, right, threshold in zip(uses, sides, thresholds, strict=True):
         joined["threshold"][use.splits] = threshold[use.test]
         joined["missing_right"][use.splits] = right[use.test, missing_as]
@@ -279,6 +283,22 @@ def _number(name: str, uses: Sequence[_Use], joined: dict[str, Any]) -> Feature:
         allow_missing=not probe.refused[missing_as],
         missing_range=missing_range,
         valid_range=(lowest, highest),
+        excluded=tuple(sorted(excluded)),
+    )
+
+
+def _is_unlikely(number: float, uses: Sequence[_Use]) -> bool:
+    """A mean has more digits than the values that it is made of, unless it happens to be round."""
+    scales = filter(None, (use.column.first(Scale) for use in uses))
+    is_round = number == float(f"{number:.{_ROUND_DIGITS}g}")
+    return not is_round and any(scale.mean == number for scale in scales)
+
+
+def _inexpressible(name: str) -> ConversionError:
+    return ConversionError(
+        f"the model treats a number in {name!r} as missing, but not as the pipeline "
+        "treats missing values, which splits cannot express; refit with dense steps "
+        "(sparse_threshold=0) and with NaN as the only missing value"
     )
 
 

@@ -72,11 +72,12 @@ def from_text(
     link = "signed_square" if "sqrt" in options else link
     task, targets = linked_targets(link, outputs, classes, scale)
 
+    ensemble = "bagged" if "average_output" in header else "boosted"
     columns = _Columns(header, tail)
     trees = [replace(columns.tree(block), output=at % outputs) for at, block in enumerate(blocks)]
     model = Model(
         Schema(task, columns.features(), targets, columns.naming),
-        flatten(trees, base=np.zeros(outputs), divisor=np.ones(outputs), ensemble="boosted"),
+        flatten(trees, base=np.zeros(outputs), divisor=np.ones(outputs), ensemble=ensemble),
         Origin("LightGBM", header.get("version", ""), estimator, details={"objective": objective}),
     )
     return Reading(

@@ -43,7 +43,7 @@ def flatten(source: Sequence[NodeTree], **totals: Any) -> Trees:
         arrays = [getattr(tree, name) for tree in source]
         if any(array is None for array in arrays):
             return None
-        whole = np.concatenate(arrays, dtype=dtype, casting="unsafe")
+        whole: np.ndarray = np.concatenate(arrays, dtype=dtype, casting="unsafe")
         if len(whole) != bounds[-1]:
             raise ConversionError(f"the model is damaged: its nodes do not each have a {name}")
         return np.ascontiguousarray(whole[which])

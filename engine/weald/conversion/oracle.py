@@ -138,14 +138,19 @@ def _matrix(answers: Any) -> np.ndarray:
     return np.asarray(answers).reshape(len(answers), -1)
 
 
-def float32_columns(sample: Any) -> Callable[[int, str | None], bool]:
-    """Tells whether the sample's column of a name, or else at a position, is float32."""
+def float32_columns(sample: Any) -> Callable[[int, str | None], bool | None]:
+    """Tells whether the sample's column of a name, or else at a position, is float32.
+
+    None is for a column that the sample gives no type, or one that is float32 beside float32.
+    """
     if isinstance(sample, np.ndarray):
         return lambda position, name: bool(sample.dtype == np.float32)
     import narwhals as nw
 
     frame = nw.from_native(sample, eager_only=True, pass_through=True)
     types = frame.schema if isinstance(frame, nw.DataFrame) else {}
-    narrow = [(at, str(name)) for at, (name, of) in enumerate(types.items()) if of == nw.Float32]
-    positions, names = {at for at, _ in narrow}, {name for _, name in narrow}
-    return lambda position, name: position in positions if name is None else name in names
+    small = (nw.Boolean, nw.Int8, nw.Int16, nw.UInt8, nw.UInt16)
+    narrow = [None if of in small else of == nw.Float32 for of in types.values()]
+    positions = dict(enumerate(narrow))
+    names = dict(zip(map(str, types), narrow, strict=True))
+    return lambda position, name: positions.get(position) if name is None else names.get(name)

@@ -35,6 +35,7 @@ def probe_rows(model: Model, kind: str, count: int, float32s: Collection[int] = 
             if at in float32s:
                 column = as_float32(np.clip(column, -1e30, 1e30)).astype(np.float64)
             column = np.clip(column, *feature.valid_range)
+            column = np.where(np.isin(column, feature.excluded), 0.0, column)
         columns.append(column)
     return np.column_stack(columns)
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from weald.conversion.floats import FINITE, FINITE_FLOAT32, just_below, through, through_float32
+from weald.conversion.floats import FINITE_FLOAT32, just_below, through, through_float32
 from weald.conversion.nodes import NodeTree, flatten
 from weald.conversion.reading import Reading, feature_names, linked_targets, plain_labels
+from weald.conversion.scikit_categories import Categories, outside
 from weald.errors import ConversionError
 from weald.model import Cutoff, Feature, Head, Model, Origin, Schema, Target, Trees
 from weald.model.schema import Link, Task
@@ -25,23 +26,20 @@ _CONSTANT_STRATEGIES = ("prior", "most_frequent", "constant", "mean", "median", 
 
 
 def _forest(model: Any) -> Reading:
-    members = getattr(model, "estimators_", [model])
-    if not hasattr(model, "classes_"):
-        trees = [_tree(member, member.tree_.value[:, :, 0]) for member in members]
-        return _reading(model, _averaged(trees), *linked_targets("identity", model.n_outputs_, ()))
-    class_lists = model.classes_ if model.n_outputs_ > 1 else [model.classes_]
-    targets, first = [], 0
-    for classes in class_lists:
-        targets.append(Target((Head(first, len(classes)),), plain_labels(classes)))
-        first += len(classes)
-    trees = [
-        _tree(
-            member,
-            np.hstack([member.tree_.value[:, at, : len(of)] for at, of in enumerate(class_lists)]),
-        )
-        for member in members
-    ]
-    return _reading(model, _averaged(trees), "classification", targets)
+    task, targets = linked_targets("identity", model.n_outputs_, ())
+    if hasattr(model, "classes_"):
+        task, targets, first = "classification", (), 0
+        for classes in model.classes_ if model.n_outputs_ > 1 else [model.classes_]:
+            targets += (Target((Head(first, len(classes)),), plain_labels(classes)),)
+            first += len(classes)
+    categories, trees = Categories(model), []
+    for member in getattr(model, "estimators_", [model]):
+        value = member.tree_.value
+        parts = [value[:, at, : target.heads[0].width] for at, target in enumerate(targets)]
+        trees.append(tree := _tree(member, np.hstack(parts)))
+        categories.read_splits(member, tree)
+    reading = _reading(model, _averaged(trees), task, targets, categories.among(_numbers(model)))
+    return replace(reading, nones=categories.nones)
 
 
 def _bagging(model: Any) -> Reading:
@@ -96,6 +94,8 @@ def _gradient_boosting(model: Any) -> Reading:
             f"the boosting starts from init={type(start).__name__}, which is not a constant; "
             "refit with the default init, or with init='zero'"
         )
+    if np.any(getattr(model, "is_categorical_", None)):
+        raise ConversionError("the boosting has categorical_features; use HistGradientBoosting")
     trees = [
         replace(_tree(member, model.learning_rate * member.tree_.value[:, 0], share=None), output=k)
         for stage in model.estimators_
@@ -110,18 +110,10 @@ def _gradient_boosting(model: Any) -> Reading:
 
 def _histogram_boosting(model: Any) -> Reading:
     names, _ = feature_names(getattr(model, "feature_names_in_", None), model.n_features_in_)
-    features = [Feature(name) for name in names]
+    categories = Categories(model)
     source = np.arange(len(names))
-    nones = set()
     if model.is_categorical_ is not None:
         source = np.argsort(~model.is_categorical_, kind="stable")  # categories are moved first
-        encoder = model._preprocessor.named_transformers_["encoder"]
-        for column, values in zip(source.tolist(), encoder.categories_, strict=False):
-            known = [value for value in values if value is not None and value == value]
-            categories = plain_labels(known, f"the categories of {names[column]!r}")
-            features[column] = Feature(names[column], "category", categories, valid_range=FINITE)
-            if any(value is None for value in values):
-                nones.add(column)
 
     trees = []
     for stage in model._predictors:
@@ -140,16 +132,13 @@ def _histogram_boosting(model: Any) -> Reading:
                 output=output,
             )
             for node in np.flatnonzero(is_split & (nodes["is_categorical"] != 0)).tolist():
-                words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]].astype("<u4")
-                right = np.unpackbits(words.view(np.uint8), bitorder="little") == 0
-                count = len(features[tree.feature[node]].categories)
-                tree.right_categories[node] = np.append(right[:count], tree.missing_right[node])
-                if tree.feature[node] in nones:  # the encoder made None the last category
-                    tree.missing_right[node] = right[count]
+                words = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+                categories.set_split(tree, node, outside(words))
             trees.append(tree)
     base = model._baseline_prediction.ravel()
+    features = categories.among([Feature(name) for name in names])
     reading = _reading(model, _summed(trees, base), *_loss_targets(model, len(base)), features)
-    return replace(reading, nones=frozenset(nones))
+    return replace(reading, nones=categories.nones)
 
 
 def _isolation_forest(model: Any) -> Reading:
@@ -181,11 +170,6 @@ def _tree(
     member: Any, value: np.ndarray, columns: np.ndarray | None = None, share: float | None = 1.0
 ) -> NodeTree:
     """The tree's gains add up to `share`, as in feature_importances_, unless that is None."""
-    if np.any(getattr(member, "is_categorical_", None)):
-        raise ConversionError(
-            "the trees have categorical_features, which Weald reads only in HistGradientBoosting; "
-            "use that, or encode the categories in a Pipeline"
-        )
     tree = member.tree_
     left, right, cover = (
         np.ascontiguousarray(field)
@@ -209,6 +193,11 @@ def _members(model: Any) -> list[Any]:
         raise ConversionError(
             f"the {type(model).__name__} is made of {type(model.estimators_[0]).__name__}; "
             "Weald serves it only with a decision tree as its estimator"
+        )
+    if np.any(getattr(model.estimators_[0], "is_categorical_", None)):
+        raise ConversionError(
+            f"each tree of the {type(model).__name__} has categorical_features of its own; "
+            "use a random forest, or encode the categories in a Pipeline"
         )
     return list(model.estimators_)
 
@@ -236,6 +225,14 @@ def _loss_targets(model: Any, outputs: int) -> tuple[Task, tuple[Target, ...]]:
     return linked_targets(link, outputs, _classes(model), scale)
 
 
+def _numbers(model: Any) -> list[Feature]:
+    from sklearn.utils import get_tags
+
+    names, _ = feature_names(getattr(model, "feature_names_in_", None), model.n_features_in_)
+    gaps = get_tags(model).input_tags.allow_nan
+    return [Feature(name, allow_missing=gaps, valid_range=FINITE_FLOAT32) for name in names]
+
+
 def _reading(
     model: Any,
     trees: Trees,
@@ -244,14 +241,9 @@ def _reading(
     features: Sequence[Feature] = (),
 ) -> Reading:
     import sklearn
-    from sklearn.utils import get_tags
 
-    names, naming = feature_names(getattr(model, "feature_names_in_", None), model.n_features_in_)
-    allow_missing = get_tags(model).input_tags.allow_nan
-    features = features or [
-        Feature(name, allow_missing=allow_missing, valid_range=FINITE_FLOAT32) for name in names
-    ]
-    schema = Schema(task, tuple(features), tuple(targets), naming)
+    _, naming = feature_names(getattr(model, "feature_names_in_", None), model.n_features_in_)
+    schema = Schema(task, tuple(features or _numbers(model)), tuple(targets), naming)
     origin = Origin("scikit-learn", sklearn.__version__, type(model).__name__)
     return Reading(Model(schema, trees, origin), needs_names=naming == "given")
 

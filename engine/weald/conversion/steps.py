@@ -4,6 +4,7 @@ import copy
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,7 +42,18 @@ def transform(name: str, step: Any, columns: list[Column], sparse: bool) -> Tabl
     require_fitted(step)
     if step.n_features_in_ != len(columns):
         raise ConversionError(f"the step {name!r} was fitted on other columns; refit the pipeline")
+    # Small integers become float32 beside float32.
+    promoted = _STEPS[kind] in (_scaler, _imputer) and {c.float32 for c in columns} == {True, None}
+    if promoted or _was_fitted_on_float32(step):
+        columns = [c if c.operations else replace(c, fitted_as_float32=True) for c in columns]
     return _STEPS[kind](step, columns, sparse)
+
+
+def _was_fitted_on_float32(step: Any) -> bool:
+    """Every imputer and scaler keeps a trace of this, except StandardScaler."""
+    traces = (getattr(step, name, None) for name in ("data_min_", "max_abs_", "center_"))
+    types = [getattr(step, "_fit_dtype", None), *(getattr(each, "dtype", None) for each in traces)]
+    return any(each == np.float32 for each in types)
 
 
 def _column_transformer(step: Any, columns: list[Column], sparse: bool) -> Table:
@@ -81,7 +93,8 @@ def _scaler(step: Any, columns: list[Column], sparse: bool) -> Table:
     for at, column in enumerate(columns):
         own = [(function, operand[at]) for function, operand in plan if operand is not None]
         own += [(np.maximum, dtype(clip[0])), (np.minimum, dtype(clip[1]))] if clip else []
-        scaled = Scale(partial(_in_place, own), dtype)
+        mean = float(step.mean_[at]) if getattr(step, "with_mean", False) else None
+        scaled = Scale(partial(_in_place, own), dtype, mean=mean)
         result.append(column.then(scaled, float32=dtype is np.float32))
     return result, sparse
 

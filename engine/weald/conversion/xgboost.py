@@ -81,13 +81,13 @@ def from_document(
         task, targets = linked_targets(link, outputs, None)
 
     count = len(forest["trees"])
+    parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
     details: dict[str, Label] = {"objective": "custom" if custom else objective}
     if role and "best_iteration" in attributes:
         details["best_iteration"] = best = int(attributes["best_iteration"])
         if "iteration_indptr" in forest:
             count = int(forest["iteration_indptr"][best + 1])
         else:
-            parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
             count = (best + 1) * outputs * parallel
 
     features, naming = _features(learner, forest, version, missing)
@@ -100,9 +100,11 @@ def from_document(
         for at, tree in enumerate(forest["trees"][:count])
     ]
     base = _base(parameters["base_score"], _LINKS.get(objective), outputs)
+    in_one_round = sum(tree.output == 0 for tree in trees) == parallel > 1
+    ensemble = "bagged" if in_one_round and trees[0].value.shape[1] == 1 else "boosted"
     model = Model(
         Schema(task, tuple(features), targets, naming),
-        flatten(trees, base=base, divisor=np.ones(outputs), ensemble="boosted"),
+        flatten(trees, base=base, divisor=np.ones(outputs), ensemble=ensemble),
         Origin("XGBoost", ".".join(map(str, version)), estimator, details=details),
     )
     return Reading(

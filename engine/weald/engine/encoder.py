@@ -42,11 +42,11 @@ class Encoder:
         for feature in schema.features:
             rules.append(_rule(feature, len(vocabulary)))
             if not feature.is_text:
-                vocabulary += sorted(
-                    (float(value), code) for code, value in enumerate(feature.categories)
-                )
+                listed = feature.categories or feature.excluded
+                vocabulary += sorted((float(value), code) for code, value in enumerate(listed))
         recoded = [
-            feature.kind == "category" or bool(feature.missing_range) for feature in schema.features
+            feature.kind == "category" or bool(feature.missing_range or feature.excluded)
+            for feature in schema.features
         ]
         self.rules = cells.Rules(
             table=np.array(rules, np.float64).T.copy(),
@@ -88,14 +88,15 @@ def _rule(feature: Feature, start: int) -> tuple[float, ...]:
     elif feature.is_text:  # its cells already hold codes, to which ranges do not apply
         feature = replace(feature, missing_range=None, valid_range=(-np.inf, np.inf))
     is_category = feature.kind == "category"
+    match = _MATCHES[feature.match] if is_category and not feature.is_text else cells.AS_IT_IS
     return (
         *feature.valid_range,
         feature.allow_missing,
         *(feature.missing_range or (np.inf, -np.inf)),
         feature.allow_unseen or not is_category,
-        _MATCHES[feature.match] if is_category and not feature.is_text else cells.AS_IT_IS,
+        cells.NONE_OF if feature.excluded else match,
         start,
-        len(feature.categories),
+        len(feature.categories or feature.excluded),
     )
 
 
@@ -104,5 +105,10 @@ def _describe(problem: int, feature: Feature) -> str:
         return "the value is missing, and this model takes no missing values here; fill it in"
     if problem == cells.UNSEEN:
         return "this model takes only the categories that it was trained on; send one of those"
+    if problem == cells.EXCLUDED:
+        return (
+            "the value is the training mean to its last digit, which this model cannot score; "
+            "if it fills a gap, send a missing value"
+        )
     low, high = feature.valid_range
     return f"the value is infinite or too large; send a number from {low:.7g} to {high:.7g}"

@@ -13,16 +13,17 @@ from weald.model.arrays import Floats, Indices
 LOWEST, HIGHEST, ALLOW_MISSING, MISSING_FROM, MISSING_TO, ALLOW_UNSEEN, MATCH, START, COUNT = range(
     9
 )
-# MATCH is one of these. START and COUNT place a feature's numeric categories in the vocabulary.
-AS_IT_IS, EXACT, TRUNCATE, FLOOR_FLOAT32 = range(4)
+# MATCH is one of these. START and COUNT place a feature's numeric categories in the vocabulary,
+# or with NONE_OF, the numbers that it excludes.
+AS_IT_IS, EXACT, TRUNCATE, FLOOR_FLOAT32, NONE_OF = range(5)
 # What can be wrong with a cell.
-OUT_OF_RANGE, MISSING, UNSEEN = PROBLEMS = range(3)
+OUT_OF_RANGE, MISSING, UNSEEN, EXCLUDED = PROBLEMS = range(4)
 PROBLEM_KINDS = len(PROBLEMS)
 
 
 class Rules(NamedTuple):
     table: Floats
-    recoded: Indices  # the features that have a missing range or categories
+    recoded: Indices  # the features that have a missing range, categories or excluded numbers
     vocabulary: Floats  # (2, categories) each feature's values, ascending, above their codes
 
 
@@ -55,7 +56,11 @@ def encode_cells(rules: Rules, matrix: Floats) -> int:
             count, match = int(table[COUNT, feature]), table[MATCH, feature]
             if match != AS_IT_IS and values[feature] == values[feature]:
                 start = int(table[START, feature])
-                values[feature] = _code(rules.vocabulary, start, count, match, values[feature])
+                code = _code(rules.vocabulary, start, count, match, values[feature])
+                if match != NONE_OF:
+                    values[feature] = code
+                elif code != count:
+                    return int(row * features + feature) * PROBLEM_KINDS + EXCLUDED
             if not table[ALLOW_UNSEEN, feature] and values[feature] == count:
                 return int(row * features + feature) * PROBLEM_KINDS + UNSEEN
     return -1

@@ -34,6 +34,7 @@ class Feature:
     # outside the second is refused.
     missing_range: tuple[float, float] | None = None
     valid_range: tuple[float, float] = (-math.inf, math.inf)
+    excluded: tuple[float, ...] = ()  # single numbers that are refused
 
     def __post_init__(self) -> None:
         about = f"feature {self.name!r}"
@@ -43,6 +44,8 @@ class Feature:
         keys = self.categories if texts else [float(category) for category in self.categories]
         require(len(set(keys)) == len(keys), f"{about} lists a category twice")
         require(all(key == key for key in keys), f"{about} lists NaN as a category")
+        require(self.kind == "number" or not self.excluded, f"{about} cannot exclude numbers")
+        require(all(map(math.isfinite, self.excluded)), f"{about} excludes a non-finite number")
         for low, high in filter(None, (self.missing_range, self.valid_range)):
             require(low <= high, f"{about} has an empty range")
 

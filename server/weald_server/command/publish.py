@@ -18,6 +18,9 @@ def publish(
     target: Annotated[
         str | None, typer.Option(help="The reference table's column of true outcomes.")
     ] = None,
+    id_column: Annotated[
+        str | None, typer.Option("--id", help="The column that names its rows, for neighbours.")
+    ] = None,
     held_out: Annotated[
         bool, typer.Option("--held-out", help="The model was not trained on the reference rows.")
     ] = False,
@@ -38,25 +41,36 @@ def publish(
     import weald
     from weald.errors import InputError
     from weald.model.schema import Link
-    from weald.tables import Format, read_table
+    from weald.tables import Format, Table, read_table
 
     links = {known: known for known in get_args(Link)}
     if link is not None and link not in links:
         raise InputError(f"there is no link {link!r}; use one of {listed(list(links))}")
     if target is not None and reference is None:
         raise InputError("--target names a column of the reference table; give --reference too")
-    rows = labels = None
+    if id_column is not None and not (reference and keep_rows):
+        raise InputError("--id names the rows that are kept; give --reference and --keep-rows too")
+    rows = labels = ids = None
     if reference:
         schema = weald.convert(model_file, trust_pickle=trust_pickle, link=links.get(link)).schema
+        format = Format(decimal, encoding, sheet)
         also = [] if target is None else [target]
-        rows = read_table(reference, schema, also=also, format=Format(decimal, encoding, sheet))
+        if id_column is not None and id_column not in schema.names:
+            also.append(id_column)  # so that it is not taken for a feature that has no name
+        rows = read_table(reference, schema, also=also, format=format)
         labels = None if target is None else rows.pop(target)
+        rows = {name: column for name, column in rows.items() if name in schema.names}
+        if id_column is not None:  # as text, which keeps the zeros of 00417
+            table = Table(reference, format)
+            found = table.find(id_column)
+            ids = table.read([found], text=[found])[0][found]
     version = weald.publish(
         registry,
         name,
         model_file,
         reference=rows,
         labels=labels,
+        ids=ids,
         trust_pickle=trust_pickle,
         link=links.get(link),
         keep_rows=keep_rows,

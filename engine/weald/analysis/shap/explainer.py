@@ -9,7 +9,7 @@ from weald.analysis.loss import loss_kind
 from weald.analysis.shap import tables
 from weald.analysis.shap.explanation import Explanation, margin_units
 from weald.analysis.shap.loss_slopes import loss_slopes
-from weald.engine.threads import afford, map_slices
+from weald.engine.threads import afford, check_deadline, map_slices
 from weald.engine.traversal import Traversal
 from weald.errors import InputError, LimitError, NotApplicableError
 from weald.kernels.jit import bind
@@ -44,7 +44,9 @@ class Explainer:
             )
         self._features = len(model.schema.features)
         # When two classes' shares add up to 1, one's values are minus the other's.
-        complementary = trees.width == 2 and np.ptp(trees.leaf_value.sum(axis=1)) < 1e-12
+        complementary = trees.width == 2 and (
+            np.ptp(trees.leaf_value.sum(axis=1)) <= 1e-12 * np.ptp(trees.leaf_value[:, 1])
+        )
         self._first_column = int(complementary)
 
         # Costs in CPU cycles a row, roughly.
@@ -86,7 +88,7 @@ class Explainer:
 
     def against(self, rows: Floats, background: Floats) -> Explanation:
         """Interventional: an unknown feature takes each background row's value in turn."""
-        base = self._background_margins(background).mean(axis=0)
+        base = self._background_margins(rows, background).mean(axis=0)
 
         def explain(part: slice) -> Floats:
             shape = (len(rows[part]), self._model.trees.outputs, len(background))
@@ -97,7 +99,7 @@ class Explainer:
 
     def of_loss(self, rows: Floats, truth: Floats, background: Floats) -> Explanation:
         """`truth` is as `encode_labels` gives it."""
-        schema, others = self._model.schema, self._background_margins(background)
+        schema, others = self._model.schema, self._background_margins(rows, background)
         base = np.empty((len(rows), 1))
 
         def explain(part: slice) -> Floats:
@@ -131,6 +133,7 @@ class Explainer:
     def _weighted_sums(self, rows: Floats, background: Floats, weights: Floats) -> Floats:
         out = np.zeros((len(rows), self._model.trees.outputs, self._features))
         for first in range(0, len(background), WORD):
+            check_deadline()
             word = slice(first, first + WORD)
             self._against(rows, background[word].T.copy(), weights[..., word].copy(), out)
         return out
@@ -142,10 +145,12 @@ class Explainer:
         values: Floats = np.divide(np.moveaxis(sums, 1, -1), self._model.trees.divisor, order="C")
         return values
 
-    def _background_margins(self, background: Floats) -> Floats:
+    def _background_margins(self, rows: Floats, background: Floats) -> Floats:
         if not len(background):
             raise InputError("the background has no rows")
-        return self._traversal.margins(background)
+        afford(len(rows), self.pair_cost * len(background))
+        margins, cost = self._traversal.margins, self._traversal.row_cost
+        return np.concatenate(map_slices(lambda at: margins(background[at]), len(background), cost))
 
     @cached_property
     def _base(self) -> Floats:

@@ -1,6 +1,7 @@
 """What an explanation holds."""
 
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -35,8 +36,8 @@ class Explanation:
     def top(self, k: int) -> TopFeatures:
         if self.values.ndim != 3:
             raise InputError("top applies to SHAP values, not to interactions")
-        if k < 1:
-            raise InputError("the number of top features must be 1 or more")
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError("the number of top features must be a whole number, 1 or more")
         features = np.argsort(-np.abs(self.values), axis=1, kind="stable")[:, :k]
         values = np.take_along_axis(self.values, features, axis=1)
         return TopFeatures(features, values, self.values.sum(axis=1) - values.sum(axis=1))
@@ -52,5 +53,9 @@ def margin_units(model: Model) -> str:
         head.scale == 1 and not head.curves and head.link == heads[0].link for head in heads
     )
     if plain and heads[0].link == "identity":
-        return "probability" if schema.task == "classification" else "prediction"
+        if schema.task == "regression":
+            return "prediction"
+        # XGBoost's binary:logitraw gives log-odds in the place of probabilities.
+        raw = model.origin.details.get("objective") == "binary:logitraw"
+        return "log_odds" if raw else "probability"
     return _UNITS_OF_LINK.get(heads[0].link, "margin") if plain else "margin"
