@@ -1,6 +1,5 @@
 """Chromium on the dashboard of a real server."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
@@ -56,11 +55,6 @@ def assert_fits(page):
     page.set_viewport_size({"width": 1920, "height": 1080})
 
 
-def photograph(page, name):
-    if folder := os.environ.get("WEALD_SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png", full_page=True)
-
-
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
     registry = tmp_path_factory.mktemp("ward")
@@ -78,7 +72,6 @@ def test_the_page_follows_a_model_from_nothing_to_an_alarm(page, published, tmp_
         page.goto(running.url)
         page.evaluate("window.neverReloaded = true")
         expect(page.locator("h1")).to_have_text("No models yet")
-        photograph(page, "none")
 
         shutil.copytree(published / "stay", tmp_path / "stay")
         running.poll()
@@ -88,7 +81,6 @@ def test_the_page_follows_a_model_from_nothing_to_an_alarm(page, published, tmp_
         expect(page.locator(".state")).to_have_text("Too few cases to tell")
         expect(page.locator(".findings")).to_contain_text("30 of the 250 cases")
         expect(page.locator(".findings")).to_contain_text("Its accuracy is not being checked")
-        photograph(page, "few")
 
         a_day(running, "stay", ward.patients(300, 2)[0])
         refresh(page)
@@ -110,7 +102,6 @@ def test_the_page_follows_a_model_from_nothing_to_an_alarm(page, published, tmp_
         expect(page.locator(".strip.moved:not(.overall) bdi")).to_have_text(["weight"])
         expect(page.locator("#versions")).to_contain_text("version 2 became live")
         assert page.evaluate("window.neverReloaded")
-        photograph(page, "drifted")
 
         page.get_by_role("link", name="Week").click()
         page.get_by_role("link", name="Show more").click()
@@ -150,7 +141,6 @@ def test_a_page_that_cannot_update_says_so(page, registry, monkeypatch):
     expect(stopped).to_be_visible()
     expect(page).to_have_title("Not updating · Weald")
     expect(page.locator(".frame")).to_have_css("filter", "grayscale(1)")
-    photograph(page, "stale")
 
 
 def test_a_wall_screen_signs_in_with_basic_and_stays_fresh(page, registry, tmp_path):
@@ -165,7 +155,6 @@ def test_a_wall_screen_signs_in_with_basic_and_stays_fresh(page, registry, tmp_p
         running.server.flush()
         refresh(page)
         expect(page.locator(".state")).to_have_text("Unmonitored")
-        photograph(page, "unmonitored")
 
 
 def test_hostile_names_stay_text(page, tmp_path):
@@ -196,7 +185,6 @@ def test_hostile_names_stay_text(page, tmp_path):
             expect(page.locator(panel)).to_contain_text(FEATURE)
             expect(page.locator(panel)).to_contain_text("\\u202eWWW")
         expect(page.locator(".bins bdi", has_text=CATEGORY)).to_have_attribute("title", CATEGORY)
-        photograph(page, "hostile")
         for query in ("", "?view=inputs", "?view=models", f"?model={FEATURE}", "?span=<img>"):
             page.goto(running.url + query)
             expect(page.locator("img, body script")).to_have_count(0)
@@ -221,18 +209,15 @@ def test_200_models_and_2000_features(page, tmp_path):
         page.goto(running.url)
         expect(page.locator(".models bdi").first).to_have_text("torn")
         expect(page.locator(".state")).to_have_text("Not answering")
-        photograph(page, "torn")
 
         page.get_by_role("link", name="All 200 models").click()
         expect(page.locator("h1")).to_have_text("2 of 200 models need attention")
         expect(page.locator("main li")).to_have_count(200)
         expect(page.locator("main li").last).to_be_in_viewport()
-        photograph(page, "many")
         assert_fits(page)
 
         page.get_by_role("link", name="wide").click()
         expect(page.locator("article").nth(3)).to_contain_text("At least 97 more inputs")
         expect(page.locator("#drift")).to_contain_text("8 of 2,000")
         assert len(page.content()) < 100_000
-        photograph(page, "wide")
         assert_fits(page)

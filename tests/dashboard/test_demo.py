@@ -3,12 +3,13 @@ import signal
 import subprocess
 import sys
 
+import numba
 import pytest
 from playwright.sync_api import expect
 
 from tests.serving import ANY_PORT, WEALD
 from weald_client import Client
-from weald_server.demo import hospital
+from weald_server.demo import compiling, hospital
 
 
 def test_the_monitor_finds_each_fault_and_the_dashboard_shows_it(page):
@@ -62,3 +63,14 @@ def test_once_exits_and_tells_of_no_alarm_before_there_is_a_fault():
     said = subprocess.check_output([sys.executable, "-c", code, "demo", "--once"], text=True)
     assert "surgery-minutes: Healthy" in said
     assert "alarm" not in said
+
+
+def test_compiling_is_announced_once_and_only_when_it_happens():
+    compiling.fill_cache()
+    said = []
+    with compiling.compiling(lambda: said.append("compiling")):
+        compiling.fill_cache()
+        assert not said
+        numba.njit(lambda: 1)()
+        numba.njit(lambda: 2)()
+    assert said == ["compiling"]

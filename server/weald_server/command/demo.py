@@ -18,7 +18,7 @@ def demo(
     say("A simulated hospital, with no real patients, predicts surgery times and readmissions.")
     from weald_server import logs
     from weald_server.demo import story
-    from weald_server.demo.compiling import on_first_compile
+    from weald_server.demo.compiling import compiling
     from weald_server.server import stop_signal
 
     logs.to_stderr()
@@ -27,7 +27,7 @@ def demo(
     usual = Settings("127.0.0.1:0", "127.0.0.1:0") if once else Settings()
     settings = Settings(grpc or usual.grpc, http or usual.http)
     with (
-        on_first_compile(lambda: say("Compiling the kernels for this CPU. Later runs skip this.")),
+        compiling(lambda: say("Compiling the kernels for this CPU. Later runs skip this.")),
         story.told(settings, story.Voice(say, show_table)) as server,
     ):
         say()

@@ -1,21 +1,55 @@
-"""Tells when a kernel is not in the cache, since compiling it is a wait worth explaining."""
+"""A first run spends most of its time compiling kernels. This says so, and shares the work."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import numpy as np
 from numba.core import event
+from sklearn.tree import DecisionTreeClassifier
+
+import weald
+from weald.engine.threads import thread_count
+from weald.kernels.shap_block import LANES
 
 
-def on_first_compile(notify: Callable[[], None]) -> AbstractContextManager[object]:
-    once = cache(notify)
+@contextmanager
+def compiling(announce: Callable[[], None]) -> Iterator[None]:
+    """Does nothing unless a kernel is missing from numba's cache."""
+    with ExitStack() as stack:
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            once()
+        @cache
+        def begin() -> None:
+            announce()
+            if thread_count() == 1:
+                return
+            # Any kernel that it fails to compile is compiled here, when it is needed.
+            command = [sys.executable, "-P", "-m", __name__]
+            helper = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(helper.terminate)
 
-        def on_end(self, _: object) -> None:
-            pass
+        class Listener(event.Listener):  # type: ignore[misc]
+            def on_start(self, _: object) -> None:
+                begin()
 
-    listening: AbstractContextManager[object] = event.install_listener("numba:compile", Listener())
-    return listening
+            def on_end(self, _: object) -> None:
+                pass
+
+        with event.install_listener("numba:compile", Listener()):
+            yield
+
+
+def fill_cache() -> None:
+    """Training needs the sweep first, which is slow to compile. These are what comes after it."""
+    rows = np.arange(2.0 * LANES)[:, None]
+    forest = weald.convert(DecisionTreeClassifier().fit(rows, rows[:, 0] > LANES))
+    forest.shap(rows)
+    forest.predict(rows[:1])
+    forest.shap(rows[:1])
+    forest.similarity(rows[:1])
+
+
+if __name__ == "__main__":
+    fill_cache()

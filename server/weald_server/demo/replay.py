@@ -16,7 +16,7 @@ from weald_server.monitor.store import DAY
 from weald_server.server import Server
 
 RETRAINING_DAY = 35
-_TRAINING_ROWS = 6000
+_TRAINING_ROWS = 5000
 
 
 class Model(NamedTuple):
@@ -26,7 +26,7 @@ class Model(NamedTuple):
     min_leaf: int
 
 
-MINUTES = Model("surgery-minutes", hospital.surgeries, 1, 6)
+MINUTES = Model("surgery-minutes", hospital.surgeries, 1, 12)
 READMISSION = Model("readmission", hospital.discharges, 30, 40)
 MODELS = (MINUTES, READMISSION)
 
@@ -50,7 +50,7 @@ class _Scored(NamedTuple):
 def publish(registry: str | os.PathLike[str], model: Model, rng: np.random.Generator) -> int | None:
     cases = model.simulate(_TRAINING_ROWS, rng, 0)
     table = {**cases.rows, "outcome": cases.outcomes}
-    options: dict[str, Any] = {"trees": 40, "min_leaf": model.min_leaf, "split_features": 0.7}
+    options: dict[str, Any] = {"trees": 25, "min_leaf": model.min_leaf, "split_features": 0.7}
     return train(table, "outcome", registry=registry, name=model.name, **options).version
 
 
