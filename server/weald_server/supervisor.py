@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Self
 
@@ -132,7 +132,8 @@ class Supervisor:
             self._workers[worker.pid] = worker
         orders = str(self._registry.root), self._settings, Worker(self._target, first)
         assert worker.stdin
-        os.write(worker.stdin.fileno(), msgspec.json.encode(orders) + b"\n")
+        with suppress(BrokenPipeError):  # it has died already, which will be seen
+            os.write(worker.stdin.fileno(), msgspec.json.encode(orders) + b"\n")
 
     def _start_and_wait(self, count: int, first: bool) -> None:
         for _ in range(0 if self._stop.is_set() else count):

@@ -2,6 +2,8 @@
 
 import resource
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -12,7 +14,7 @@ import pytest
 import weald
 from tests.monitor import ward
 from tests.monitor.ward import DAY, ROOM, START, patients, send_outcomes
-from weald_client import InputError, NotFoundError, UnavailableError
+from weald_client import InputError, NotFoundError, OverloadedError, UnavailableError
 
 
 def history(running):
@@ -90,6 +92,31 @@ def test_a_call_counts_once_and_a_loss_is_never_silent(start):
         status = history(running).status
         assert (status.outcome_progress.rows, status.lost_outcomes) == (61, 30)
         assert send_outcomes(running.client, 1, 3).repeated
+
+
+def test_stuck_feedback_holds_up_nothing_else(start, monkeypatch):
+    X, release = patients(60, 1)[0], threading.Event()
+    with start(feedback_queue=1) as running, ThreadPoolExecutor(2) as pool:
+        arrived = []
+
+        def stuck(outcomes):
+            arrived.append(outcomes)
+            return release.wait()
+
+        monkeypatch.setattr(running.server.monitor, "feedback", stuck)
+        try:
+            calls = [pool.submit(send_outcomes, running.client, 60, 1)]
+            ward.until(lambda: arrived)
+            calls.append(pool.submit(send_outcomes, running.client, 60, 2))
+            ward.until(lambda: running.metric("weald_queued_calls", lane="feedback"))
+            with pytest.raises(OverloadedError):
+                send_outcomes(running.client, 60, 3)
+            assert len(running.client.predict("stay", X).values) == 60
+            assert running.client.drift("stay", X).rows == 60
+            assert not any(call.done() for call in calls)
+        finally:
+            release.set()
+        assert [call.result().rows for call in calls] == [60, 60]
 
 
 @contextmanager

@@ -94,7 +94,9 @@ def test_three_replicas_are_judged_as_one_server(start, monitor, registry, tmp_p
         assert (found.drift, found.outcomes) == (expected.drift, expected.outcomes)
         assert found.changes == expected.changes
         assert found.status.last_day.rows == expected.status.last_day.rows == 600
-        assert "stay" in replicas[1].get("/")
+        for address in targets[:2]:
+            with urllib.request.urlopen(f"http://{address}/") as dashboard:
+                assert b"stay" in dashboard.read()
 
         replicas[0].client.feedback(
             "long", flags, outcome > 0, version=1, predicted_at=START, id="long"

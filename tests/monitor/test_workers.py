@@ -1,4 +1,4 @@
-"""`weald serve --workers`, in processes of its own."""
+"""`weald serve --workers` and `weald monitor`, in processes of its own."""
 
 import json
 import os
@@ -51,6 +51,8 @@ def test_workers_are_one_server_that_outlives_any_of_them(registry, tmp_path):
         until(lambda: metric(ready, "weald_drift_blame_info", feature="pulse") == 1)
         assert metric(ready, "weald_monitor_servers") == metric(ready, "weald_workers") == 2
         send_outcomes(client, 60, 2)
+        with urllib.request.urlopen(f"http://{ready['http']}/") as dashboard:
+            assert b"pulse" in dashboard.read()
 
         taken = [WEALD, "serve", registry, "--workers", "2", "--grpc", ready["grpc"]]
         refused = subprocess.run([*taken, "--http", ANY_PORT], capture_output=True, text=True)
@@ -86,6 +88,23 @@ def test_sigterm_drains_every_worker_and_keeps_their_counts(registry, tmp_path):
         assert (process.wait(), events.count("worker stopped"), events[-1]) == (0, 2, "stopped")
     with serving(registry, state=state) as restarted:
         assert restarted.server.core.monitor.history("stay").status.drift_progress.rows == 70
+
+
+def test_a_killed_monitor_has_every_outcome_or_says_how_many_it_lost(start, registry, tmp_path):
+    state = str(tmp_path / "monitor")
+    command = [WEALD, "monitor", registry, "--grpc", ANY_PORT, "--http", ANY_PORT, "--state", state]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            with start(monitor=logged(process, "ready")["grpc"]) as replica:
+                for seed, rows in enumerate([30, 30, 7]):
+                    send_outcomes(replica.client, rows, seed)
+        finally:
+            process.kill()
+    with start(state=state) as restarted:
+        status = restarted.server.monitor.history("stay").status
+        assert (status.outcome_progress.rows, status.lost_outcomes) == (60, 7)
+        repeated = [send_outcomes(restarted.client, *call).repeated for call in [(30, 1), (7, 2)]]
+        assert repeated == [True, False]
 
 
 def test_the_workers_totals_never_fall():
