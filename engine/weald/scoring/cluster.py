@@ -138,6 +138,7 @@ def _private_ray() -> Iterator[dict[str, Any]]:
             "HOME": home,
             "PYTHONUSERBASE": site.getuserbase(),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # or else any other busy program starves the workers
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback
         }
         with _environment(variables):
