@@ -11,6 +11,7 @@ import weald
 import weald_client
 from tests.serving import serving
 from weald_client.calls import Exchange
+from weald_client.calls.explanation import explain
 from weald_client.v1.explanation_pb2 import ExplainRequest
 
 rng = np.random.default_rng(0)
@@ -156,7 +157,7 @@ def test_neighbors_and_outliers(client, forest):
         (lambda client: client.explain("kept", X, top=0), "InputError", "from 1 up"),
         (lambda client: client.decision_path("kept", X[:1], 12), "InputError", "from 0 to 11"),
         (
-            lambda client: client.explain("kept", pd.concat([X] * 20), interactions=True),
+            lambda client: client.send(explain("kept", pd.concat([X] * 20), interactions=True)),
             "LimitError",
             "at most 7,281 rows",
         ),
@@ -171,7 +172,7 @@ def test_costly_work_is_refused_at_once(registry):
     with serving(registry, max_cpu_seconds=0.001) as running:
         assert len(running.client.predict("bare", X).values) == len(X)
         with pytest.raises(weald_client.LimitError, match=r"send at most \d+ rows"):
-            running.client.explain("bare", X, interactions=True)
+            running.client.send(explain("bare", X, interactions=True))  # `send` does not split
 
 
 def test_work_stops_when_its_deadline_passes(registry):
