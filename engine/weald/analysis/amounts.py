@@ -109,7 +109,7 @@ def _from_names(what: str, named: Mapping[Any, Any], schema: Schema, rows: int) 
 def _numbers(what: str, given: Any) -> Floats:
     try:
         if isinstance(given, np.ma.MaskedArray):
-            given = given.astype(np.float64).filled(np.nan)
+            given = np.ma.filled(given.astype(np.float64), np.nan)
         return np.asarray(given, np.float64)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{what} must be numbers, in rows of equal length") from None

@@ -60,12 +60,15 @@ def search_rows(
     """
     every, stop = points.shape[1] > 1, _now(search) + seconds
     for row in range(len(rows)):
+        ends[row, 0], ends[row, 1] = LATE, 0
+        if _now(search) > stop:
+            continue
         values = pointer(rows, row * rows.shape[1])
         open_ball(cuts, boxes, values, pointer(radius, row * rows.shape[1]))
         trees, fixed, best, size, on_grid = list_leaves(
             cuts, boxes, values, weight, votes, floor[row], every
         )
-        ends[row, 0], ends[row, 1] = CRAMPED if trees < 0 else EXHAUSTED, 0
+        ends[row, 0] = CRAMPED if trees < 0 else EXHAUSTED
         if trees < 0:
             continue
         # No sum, here or in the engine, has more roundings than this, each under 2**-52 · 2 · size.
@@ -226,9 +229,9 @@ def _add_losses(
             for member in range(spans):
                 span = pointer(search.spans, 3 * member)
                 f, first, last = span[0], span[1], span[2]
-                for at, sign in ((low[f], 1.0), (first, -1.0), (np.int32(last + 1), 1.0)):
-                    loss[2 * at] += sign * step
-                    loss[2 * at + 1] += sign * shared
+                for cell, sign in ((low[f], 1.0), (first, -1.0), (np.int32(last + 1), 1.0)):
+                    loss[2 * cell] += sign * step
+                    loss[2 * cell + 1] += sign * shared
                 start, end = low[f], high[f]
                 for index in range(sides[2 * leaf], sides[2 * leaf + 1]):
                     side = pointer(boxes.side, 3 * index)

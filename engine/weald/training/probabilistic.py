@@ -37,14 +37,15 @@ def probabilistic_forest(problem: Problem, tried: int) -> Fitted:
     centre, scale = (0.0, 1.0) if problem.classes else (problem.y.mean(), problem.y.std() or 1.0)
     taught = _probabilities(problem) if problem.classes else (problem.y - centre) / scale
     targets = np.column_stack([taught, np.ones(len(taught))])
-    min_leaf = float(settings["min_leaf"])
+    # Errors spread each row over many leaves, so a light leaf still rests on many rows.
+    min_leaf = float(settings["min_leaf"] or (2 if problem.classes and sigma.any() else 5))
     lesson = Lesson(
         values, sigma, edges, bins_in_reach(values, sigma, edges), targets, min_leaf, tried
     )
 
     def grow(rng: np.random.Generator) -> NodeTree:
         drawn = np.bincount(rng.integers(len(targets), size=len(targets)), minlength=len(targets))
-        weights = drawn * (1.0 if problem.weights is None else problem.weights)
+        weights = np.asarray(drawn * (1 if problem.weights is None else problem.weights), float)
         tree = _grow(lesson, spans, weights, min(settings["depth"] or _MOST_DEPTH, 1000), rng)
         tree.value = tree.value * scale + centre
         return tree

@@ -165,7 +165,7 @@ TRAINERS: dict[str, Trainer] = {
         "probabilistic random forest",
         _probabilistic,
         dict.fromkeys(["depth", "split_features", "class_weights", "errors", "class_probabilities"])
-        | {"trees": 100, "min_leaf": 5},
+        | {"trees": 100, "min_leaf": None},
         assess=error_with_sigma,
     ),
     "robust-boosting": Trainer(

@@ -31,7 +31,7 @@ class ExpectedMargin:
     def __call__(self, rows: Floats, sigma: Floats) -> Floats:
         """(rows, outputs). A row's own values choose its kernel, so its batch changes nothing."""
         sums = np.zeros((len(rows), self._trees.outputs))
-        by_block = self._is_small & ~(np.isnan(rows) & self.is_cut).any(axis=1)
+        by_block = np.asarray(self._is_small & ~(np.isnan(rows) & self.is_cut).any(axis=1))
 
         def add_up(part: slice) -> None:
             block, out = by_block[part], sums[part]

@@ -32,6 +32,8 @@ class Goals:
         self._trees, self._targets = model.trees, model.schema.targets
         starts = model.trees.topology.leaf_start[:-1]
         largest = np.maximum.reduceat(abs(model.trees.leaf_value).max(axis=1), starts).sum()
+        if not largest < 1e100:
+            raise NotApplicableError("this model's leaves are too large to bound their sums")
         # Past every sum. As a power of two, it makes bisection try the sums at which votes tie.
         self._reach = float(2 ** np.ceil(np.log2(4 * largest + 1e-300)))
         self._for_class = cache(self._class_floors)

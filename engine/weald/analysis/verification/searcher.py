@@ -45,8 +45,11 @@ class Searcher:
         """Compile the kernel, or load it from the cache."""
         if not search_rows.signatures:  # type: ignore[attr-defined]
             vector, matrix = np.empty(0), np.empty((0, 0))
-            problem = vector, vector, vector, matrix, matrix, 0.0, np.empty((0, 0, 0))
-            search_rows(self.cuts, *self._room(1), *problem, np.empty((0, 2), np.int32))
+            points, ends = np.empty((0, 0, 0)), np.empty((0, 2), np.int32)
+            boxes, search = self._room(1)
+            search_rows(
+                self.cuts, boxes, search, vector, vector, vector, matrix, matrix, 0.0, points, ends
+            )
 
     def _room(self, leaves: int) -> tuple[Boxes, Search]:
         features, trees = len(self.cuts.is_category), self._trees.count
@@ -56,7 +59,11 @@ class Searcher:
             return np.empty(shape, np.int32)
 
         boxes = Boxes(
-            *indices(5, features),
+            low=indices(features),
+            high=indices(features),
+            home=indices(features),
+            free=indices(features),
+            seen=indices(features),
             forks=indices(3 * self.cuts.depth + 1, 5),
             tree_start=np.zeros(trees + 1, np.int32),
             value=np.empty(leaves),

@@ -53,7 +53,7 @@ class Verifier:
         self._schema, self._traversal = model.schema, traversal
         self._goals, self._search = Goals(model), Searcher(model)
         self._gaps = [
-            (index, feature)
+            (index, *feature.missing_range, feature.allow_missing)
             for index, feature in enumerate(model.schema.features)
             if feature.missing_range and feature.kind == "number"
         ]
@@ -103,7 +103,7 @@ class Verifier:
         margins = self._traversal.margins(rows)
         answers, flags = self._goals.answers(margins), np.zeros((2, len(rows)), np.bool_)
         asked = _Question(rows, radius, tolerance, answers, np.full_like(rows, np.nan), *flags)
-        can_move = (radius > 0).any(axis=1)
+        can_move = np.asarray((radius > 0).any(axis=1))
         goals = [_only(g, can_move[g.rows]) for g in self._goals.of(margins, answers, tolerance)]
         most = _FIRST_LOOK if sum(len(goal.rows) for goal in goals) > len(rows) else np.inf
         last = 0.0
@@ -167,11 +167,10 @@ class Verifier:
     def _confirm(self, asked: _Question, at: np.ndarray, points: Floats) -> bool:
         """Keep the points whose answer differs. False if the model would refuse any of them."""
         encoded, served = points.copy(), np.ones(len(points), np.bool_)
-        for index, feature in self._gaps:
-            low, high = feature.missing_range or ()
+        for index, low, high, allowed in self._gaps:
             missing = (points[:, index] >= low) & (points[:, index] <= high)
             encoded[missing, index] = np.nan
-            served &= feature.allow_missing | ~missing
+            served &= allowed | ~missing
         answers = self._goals.answers(self._traversal.margins(encoded))
         with np.errstate(invalid="ignore"):
             changed = served & (abs(answers - asked.answers[at]) > asked.tolerance).any(axis=1)
@@ -196,9 +195,10 @@ class Verifier:
             high[at[found]], ceiling[at[hard]] = distance, trial[hard]
             low[at[safe]] = self._next_edge(rows[at[safe]], shape[at[safe]], trial[safe])
             # The caller's own question keeps the nearest counterexample, and gains any verdict.
-            within = found & (high[at] <= largest[at, 0])
+            with np.errstate(invalid="ignore"):
+                within = found & ~(abs(latest.points - rows[at]) > asked.radius[at]).any(axis=1)
             asked.points[at[within]], asked.refuted[at[within]] = latest.points[within], True
-            asked.undecided[at[safe & (trial > largest[at, 0])]] = False
+            asked.undecided[at[safe & (latest.radius >= asked.radius[at]).all(axis=1)]] = False
 
             top = np.minimum(high, ceiling * 0.99)
             at = np.flatnonzero(low * (1 + 1e-14) < top)
