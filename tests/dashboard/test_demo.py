@@ -43,7 +43,8 @@ def test_the_monitor_finds_each_fault_and_the_dashboard_shows_it(page):
                 expect(finding).to_contain_text("Since")
                 expect(page.locator("#shares .hurts", has_text=feature)).to_be_visible()
             expect(page.locator(".strip.moved:not(.overall) bdi")).to_have_text(["anaesthesia"])
-            expect(page.locator(".most")).to_have_text("(blank)")
+            comparison = page.locator(".comparison", has_text="anaesthesia")
+            expect(comparison.locator(".most")).to_have_text("(blank)")
             expect(page.locator("#accuracy")).to_be_in_viewport(ratio=1)
 
             page.get_by_role("link", name="readmission").click()

@@ -44,7 +44,7 @@ class Fault(NamedTuple):
 
 SLOW_CHANGE = Fault(56, "procedure", "Cardiac ablations start to get a little quicker each week.")
 SWAP = Fault(105, "operating room", "The labels of OR 3 and OR 6 are swapped.")
-BLANK = Fault(154, "anaesthesia", "A new form leaves the anaesthesia field blank in 4 cases of 10.")
+BLANK = Fault(154, "anaesthesia", "A new form leaves the anaesthesia field blank in 7 cases of 10.")
 FAULTS = (SLOW_CHANGE, SWAP, BLANK)
 
 
@@ -69,7 +69,7 @@ def surgeries(count: int, rng: np.random.Generator, day: int = 0) -> Cases:
     if day >= SWAP.day:
         room = np.select([room == "OR 3", room == "OR 6"], ["OR 6", "OR 3"], room)
     if day >= BLANK.day:
-        anaesthesia = np.where(rng.random(count) < 0.4, None, anaesthesia.astype(object))
+        anaesthesia = np.where(rng.random(count) < 0.7, None, anaesthesia.astype(object))
     rows = {
         "procedure": procedure,
         "operating room": room,
