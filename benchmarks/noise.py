@@ -20,7 +20,7 @@ def measure(name: str) -> list[Cell]:
         "Weald": lambda batch: forest.predict_proba(batch[0], sigma=batch[1]),
         "PRF": lambda batch: reference.predict_proba(*batch),
     }
-    for size in (1, 32, 1000):
+    for size in (2, 32, 1000):  # the reference fails on one row
         batches = [tuple(each.swapaxes(0, 1).copy()) for each in timing.batches(unseen, size)]
         for call in contenders.values():  # both compile on their first call
             call(batches[-1])

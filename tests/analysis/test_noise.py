@@ -85,6 +85,12 @@ def test_repeated_splits_are_exact(sizes, error):
     np.testing.assert_allclose(weald.Forest(model).margin(rows, sigma=sigma), expected, atol=error)
 
 
+def test_the_shares_of_two_classes_are_within_the_stated_error():
+    forest = weald.convert(FOREST.fit(X, SIGNAL > 0))
+    expected = [leaf_by_leaf(forest.model, row, np.full(4, 0.5)) for row in X[:2]]
+    np.testing.assert_allclose(forest.predict_proba(X[:2], sigma=0.5), expected, atol=1e-6, rtol=0)
+
+
 def test_gaps_categories_and_infinities_have_no_noise():
     model = random_model(1, [40] * 5, categories=(5,))
     forest, rows = weald.Forest(model), awkward_rows(model, 12)

@@ -17,8 +17,7 @@ from weald.kernels.paths import goes_right
 from weald.kernels.simd import WIDE_BYTES, keep_alive, load_wide, pointer, splat_wide, store
 from weald.model.arrays import Floats, Indices
 
-LANES = WIDE_BYTES // 8
-_TINY = 1e-14  # keeps an interval with no weight from dividing by zero
+_TINY = 1e-13  # keeps an interval with no weight from dividing by zero
 
 
 class Steps(NamedTuple):
@@ -26,8 +25,8 @@ class Steps(NamedTuple):
 
     tree_start: Indices
     places: Indices  # (splits, 5) the low, own and high edges; its weight's slot; its children's
-    rise: Floats  # (splits, width)
-    first: Floats  # (outputs,) the sum of the first leaves
+    rise: np.ndarray  # (splits, width) its type of float is the one that the kernel works in
+    first: np.ndarray  # (outputs,) the sum of the first leaves
 
 
 @kernel
@@ -77,13 +76,16 @@ def expect_by_row(cuts: Cuts, least: Floats, rows: Floats, sigma: Floats, sums: 
 def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums: Floats) -> None:
     """Fill `sums`, with nothing pruned. No split may be on a category or on a missing value."""
     width, outputs = steps.rise.shape[1], sums.shape[1]
-    scratch = np.zeros((len(cuts.edge) + 2 * cuts.depth + 3 + outputs) * LANES)
-    table = pointer(scratch, -(scratch.ctypes.data // 8) % 8)  # on a cache line
-    weights = pointer(table, len(cuts.edge) * LANES)
-    totals = pointer(weights, (2 * cuts.depth + 2) * LANES)
-    store(weights, 0, splat_wide(1.0))
-    for first in range(0, len(rows), LANES):
-        count = min(LANES, len(rows) - first)
+    size = steps.rise.itemsize
+    lanes = WIDE_BYTES // size
+    scratch = np.zeros((len(cuts.edge) + 2 * cuts.depth + 3 + outputs) * lanes, steps.rise.dtype)
+    zero = load_wide(pointer(scratch, 0), 0)
+    table = pointer(scratch, -np.int64(scratch.ctypes.data) % 64 // size)  # on a cache line
+    weights = pointer(table, len(cuts.edge) * lanes)
+    totals = pointer(weights, (2 * cuts.depth + 2) * lanes)
+    store(weights, 0, zero + 1.0)
+    for first in range(0, len(rows), lanes):
+        count = min(lanes, len(rows) - first)
         for f in range(rows.shape[1]):
             values = pointer(rows, first * rows.shape[1] + f)
             errors = pointer(sigma, first * rows.shape[1] + f)
@@ -91,22 +93,27 @@ def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums:
                 edge = cuts.edge[at]
                 for lane in range(count):
                     cell = lane * rows.shape[1]
-                    table[at * LANES + lane] = chance_at_most(edge, values[cell], errors[cell])
+                    table[at * lanes + lane] = chance_at_most(edge, values[cell], errors[cell])
         for output in range(outputs):
-            store(totals, output * LANES, splat_wide(steps.first[output]))
+            store(totals, output * lanes, splat_wide(steps.first[output]))
         for tree in range(len(cuts.root)):
-            total = pointer(totals, cuts.tree_output[tree] * LANES)
+            total = pointer(totals, cuts.tree_output[tree] * lanes)
+            head = tail = zero  # the first and last columns stay in registers
             for split in range(steps.tree_start[tree], steps.tree_start[tree + 1]):
                 place, rise = pointer(steps.places, 5 * split), pointer(steps.rise, split * width)
                 high, weight = load_wide(table, place[2]), load_wide(weights, place[3])
                 span = high - load_wide(table, place[0]) + _TINY
                 right = weight * ((high - load_wide(table, place[1])) / span)
                 store(weights, place[4], weight - right)
-                store(weights, place[4] + LANES, right)
-                for column in range(width):
-                    at = column * LANES
+                store(weights, place[4] + lanes, right)
+                head, tail = head + right * rise[0], tail + right * rise[width - 1]
+                for column in range(1, width - 1):
+                    at = column * lanes
                     store(total, at, load_wide(total, at) + right * rise[column])
+            store(total, 0, load_wide(total, 0) + head)
+            if width > 1:
+                store(total, (width - 1) * lanes, load_wide(total, (width - 1) * lanes) + tail)
         for lane in range(count):
             for output in range(outputs):
-                sums[first + lane, output] = totals[output * LANES + lane]
+                sums[first + lane, output] = totals[output * lanes + lane]
     keep_alive(scratch)

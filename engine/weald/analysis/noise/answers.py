@@ -98,7 +98,7 @@ class Noise:
             found = shifted(self._exact(rows[which], sigma[which]), which)
             # Rounding can leave a probability of 0 just below it.
             means[which] = (
-                np.where(abs(found - found.clip(0, 1)) < 1e-9, found.clip(0, 1), found)
+                np.where(abs(found - found.clip(0, 1)) < 1e-5, found.clip(0, 1), found)
                 if is_probability
                 else found
             )

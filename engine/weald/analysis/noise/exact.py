@@ -6,7 +6,8 @@ import numpy as np
 
 from weald.analysis.cuts import cut_features
 from weald.engine.threads import map_slices
-from weald.kernels.expectation import LANES, Steps, expect_by_block, expect_by_row
+from weald.kernels.expectation import Steps, expect_by_block, expect_by_row
+from weald.kernels.simd import WIDE_BYTES
 from weald.model import Model
 from weald.model.arrays import Floats
 
@@ -24,6 +25,16 @@ class ExpectedMargin:
             and len(cuts.edge) <= _FEW_EDGES
             and not model.is_category[trees.feature].any()
         )
+        # Shares of two classes lose less to float32 than pruning may move, and go twice as fast.
+        values = trees.leaf_value
+        shares = (
+            trees.ensemble == "bagged"
+            and trees.width == 2
+            and model.schema.task == "classification"
+        )
+        narrow = shares and trees.count <= 1000 and values.min() >= 0 and values.max() <= 1
+        self._float = np.dtype(np.float32 if narrow else np.float64)
+        self._lanes = WIDE_BYTES // self._float.itemsize
         # In CPU cycles a row. By row, it is the worst case, in which every branch has weight.
         self._block_cost = trees.splits * (1 + trees.width / 4) + 10 * len(cuts.edge) + 100
         self._row_cost = trees.leaves * (40.0 + trees.width)
@@ -46,7 +57,7 @@ class ExpectedMargin:
 
         share = by_block.sum() / max(len(rows), 1)
         cost = share * self._block_cost + (1 - share) * self._row_cost
-        map_slices(add_up, len(rows), cost, LANES if share == 1 else 1)
+        map_slices(add_up, len(rows), cost, self._lanes if share == 1 else 1)
         return sums / self._trees.divisor + self._trees.base
 
     @cached_property
@@ -76,9 +87,14 @@ class ExpectedMargin:
         high = np.maximum(low, high)
 
         slots = 2 * shape.depth + side, 2 * shape.depth + 2
-        places = np.column_stack([low, np.clip(cuts.cut, low, high), high, *slots]) * LANES
+        places = np.column_stack([low, np.clip(cuts.cut, low, high), high, *slots]) * self._lanes
         first = np.zeros(trees.outputs)
         columns = trees.tree_output[:, None] + np.arange(trees.width)
         np.add.at(first, columns, trees.leaf_value[shape.leaf_start[:-1]])
         rise = trees.leaf_value[shape.middle_leaf] - trees.leaf_value[shape.first_leaf]
-        return Steps(trees.tree_start, places.astype(np.int32), rise, first)
+        return Steps(
+            trees.tree_start,
+            places.astype(np.int32),
+            rise.astype(self._float),
+            first.astype(self._float),
+        )
