@@ -22,6 +22,7 @@ from sklearn.ensemble import (
 
 import weald
 from weald_client.arrays import write_array
+from weald_client.calls.amounts import write_amounts
 from weald_client.rows import write_rows
 from weald_client.v1.stream_pb2 import PredictStreamResponse
 from weald_server.adapters import grpc_inference
@@ -143,6 +144,8 @@ def _fill(rng, request):
         elif kind == "Array" and rng.random() < 0.8:
             shape = (count,) if name in ("labels", "base_margin") else rng.choice([(), (count, 3)])
             write_array(value, np.ones(shape), readable=bool(shape) and rng.random() < 0.3)
+        elif kind == "Amounts":
+            write_amounts(value, rng.choice([0.5, {"age": 1}, np.zeros((count, 3))]), name)
         elif name == "inputs":
             tensor = value.add(name="x", datatype="FP64", shape=[count, 3])
             if rng.random() < 0.5:

@@ -1,7 +1,9 @@
 """A whole server: the core, its two ports, and its life from start to drain."""
 
+import gc
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -134,6 +136,14 @@ class Server:
                     log_fault(f"fault in {what}", error)
 
         threading.Thread(target=repeat, name=f"weald {what}", daemon=True).start()
+
+
+def tune_interpreter() -> None:
+    """For a process that does nothing but serve."""
+    # A call takes the GIL several times, and by default waits 5 ms each time behind a reload.
+    sys.setswitchinterval(0.001)
+    # By default the collector runs every few calls, and finds nearly all of their objects in use.
+    gc.set_threshold(20_000)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import msgspec
 
 from weald.errors import WealdError
 from weald_server import logs
-from weald_server.server import Server, Worker, stop_signal
+from weald_server.server import Server, Worker, stop_signal, tune_interpreter
 from weald_server.settings import Settings
 
 
@@ -17,6 +17,7 @@ def main() -> None:
     orders = sys.stdin.buffer.readline()
     registry, settings, worker = msgspec.json.decode(orders, type=tuple[str, Settings, Worker])
     logs.to_stderr()
+    tune_interpreter()
     with stop_signal() as stop:
         threading.Thread(target=_follow_supervisor, args=(stop,), daemon=True).start()
         try:

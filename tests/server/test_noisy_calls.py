@@ -10,6 +10,7 @@ import pytest
 import weald
 from tests.forests import random_model
 from tests.serving import serving
+from weald_client.calls import prediction
 from weald_client.errors import InputError, LimitError, OverloadedError
 
 RNG = np.random.default_rng(0)
@@ -65,8 +66,9 @@ def test_bad_amounts_and_too_much_work_are_refused(running):
             client.verify("m", rows, amount)
     with pytest.raises(InputError, match="radius must set"):
         client.verify("m", ROWS, None)
-    with pytest.raises(LimitError):
-        client.predict("hard", np.where(np.eye(1, 40), np.nan, np.zeros((10_000, 40))), sigma=1)
+    many = np.where(np.eye(1, 40), np.nan, np.zeros((10_000, 40)))
+    with pytest.raises(LimitError):  # sent whole, since the client would split it to fit
+        client.send(prediction.predict("hard", many, sigma=1))
 
 
 def test_a_search_ends_at_the_servers_limit(running):

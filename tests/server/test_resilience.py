@@ -11,6 +11,7 @@ import pytest
 import weald
 import weald_client as wc
 from tests import trials
+from tests.forests import awkward_rows, random_model
 from tests.serving import serving
 from tests.trials import X, model_of, until
 from weald.registry import Registry
@@ -102,3 +103,17 @@ def test_loading_old_versions_delays_no_other_call(registry, monkeypatch):
             release.set()
         assert [call.result().version for call in old] == [1, 2, 3, 4, 5, 6]
         until(lambda: len(scoring_threads()) == 1)
+
+
+def test_lone_rows_are_counted_as_rows_in_bulk_are(tmp_path):
+    forest = weald.Forest(random_model(0, [9, 20], categories=(5,)))
+    rows = awkward_rows(forest.model, 300)
+    weald.publish(tmp_path, "m", forest, reference=rows)
+    with serving(tmp_path, report_seconds=3600) as running:
+        tally = running.server.core.catalog.route("m").live.tally
+        running.client.predict("m", rows[:70])
+        bulk = tally.take()
+        for row in rows[:70]:
+            running.client.predict("m", row[None])
+        assert bulk.any()
+        assert (tally.take() == bulk).all()

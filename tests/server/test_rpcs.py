@@ -77,7 +77,11 @@ def test_typed_rows_get_a_readable_reply(raw_predict):
         (lambda c: c.predict("../m", X), wc.InputError, "a model name is"),
         (lambda c: c.predict("m", X, version=9), wc.NotFoundError, "it has 1"),
         (lambda c: c.predict_proba("m", X), wc.NotApplicableError, "use predict"),
-        (lambda c: c.predict("m", np.zeros((10_001, 4))), wc.LimitError, "at most 10,000"),
+        (
+            lambda c: c.send(prediction.predict("m", np.zeros((10_001, 4)))),
+            wc.LimitError,
+            "at most 10,000",
+        ),
         (lambda c: c.similarity("m", np.zeros((9_000, 4))), wc.LimitError, "at most 3,728"),
     ],
 )
@@ -110,8 +114,8 @@ def test_a_full_slow_lane_refuses_and_starves_nothing(registry):
             lane.submit(lambda: (started.set(), release.wait()))
             started.wait()
             queued = lane.submit(int)
-            with pytest.raises(wc.OverloadedError):
-                running.client.similarity("m", X)
+            with pytest.raises(wc.OverloadedError), wc.Client(running.address, retries=0) as once:
+                once.similarity("m", X)
             assert len(running.client.predict("m", X).values) == len(X)
             assert health(running.address)
             assert running.metric("weald_overloaded_calls_total", lane="analysis") == 1

@@ -16,12 +16,16 @@ from weald_server.errors import OverloadedError, details_of, status_of
 Request = TypeVar("Request", bound=Message)
 
 
+class _Done(Future[Any]):
+    def add_done_callback(self, fn: Callable[[Future[Any]], object]) -> None:
+        fn(self)
+
+
 class _LanePool(ThreadPoolExecutor):
     """A lane in the only form that grpcio takes. grpcio reads no result from the future."""
 
     def __init__(self, lane: Lane) -> None:
-        self._start = lane.start
-        self._done: Future[Any] = Future()
+        self._start, self._done = lane.start, _Done()
         self._done.set_result(None)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

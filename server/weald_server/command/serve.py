@@ -44,10 +44,11 @@ def serve(
 ) -> None:
     """Serve a registry's models, and follow its changes."""
     from weald_server import logs
-    from weald_server.server import Server, stop_signal
+    from weald_server.server import Server, stop_signal, tune_interpreter
     from weald_server.supervisor import Supervisor
 
     logs.to_stderr()
+    tune_interpreter()
     chosen = Settings(**settings)
     with stop_signal() as stop:
         if chosen.workers == 1:

@@ -31,6 +31,7 @@ class Served:
     labels: Labels
     tally: Tally | None = None  # None if it is unmonitored
     counts: Counts = field(default_factory=Counts)
+    reply_heads: dict[bool, bytes] = field(default_factory=dict)
     _grader: Grader | None = None
 
     @property

@@ -23,6 +23,8 @@ from weald_server.errors import OverloadedError
 from weald_server.handlers.rpcs import rpc
 from weald_server.metrics import families
 
+_PLAIN = Forest.predict, Forest.predict_proba
+
 
 @rpc("Predict", "scoring")
 def predict(call: Call, request: messages.PredictRequest) -> messages.PredictResponse:
@@ -55,11 +57,9 @@ def predict_proba(
     method = _method(call, request, X, Forest.predict_proba)
     answer = score(call, served, method, X, _base_margin(request))
 
-    reply = messages.PredictProbaResponse(model=served.name, version=served.version)
-    for target, values in zip(targets, answer if len(targets) > 1 else [answer], strict=True):
-        message = reply.targets.add()
-        write_array(message.classes, np.array(target.classes), readable)
-        write_array(message.probabilities, values, readable)
+    reply = messages.PredictProbaResponse.FromString(_reply_head(served, readable))
+    for index, values in enumerate(answer if len(targets) > 1 else (answer,)):
+        write_array(reply.targets[index].probabilities, values, readable)
     if spread is not None:
         for message, values in zip(
             reply.targets, spread if len(targets) > 1 else [spread], strict=True
@@ -70,12 +70,14 @@ def predict_proba(
 
 def score(call: Call, served: Served, method: Callable[..., Any], X: Any, base_margin: Any) -> Any:
     """The way of all rows that count as a model's traffic, whichever protocol brought them."""
-    rows = served.forest.encode(X)
+    # Encoding a lone row apart costs as much as scoring it, so the tally encodes many at a time.
+    lone = type(X) is np.ndarray and len(X) == 1 and X.dtype.kind == "f" and method in _PLAIN
+    rows = X if lone else served.forest.encode(X)
     answer = method(served.forest, rows, base_margin=base_margin)
     if call.test:
         return answer
     if served.tally:
-        served.tally.add(rows)
+        (served.tally.add_row if lone else served.tally.add)(rows)
     if call.shadow:
         call.core.shadows.offer(Trial(call.shadow, served, X, len(rows), base_margin))
     return answer
@@ -114,6 +116,16 @@ def _method(
             return lane.submit(copy_context().run, work).result()
 
     return with_errors
+
+
+def _reply_head(served: Served, readable: bool) -> bytes:
+    """What all of a version's PredictProba replies share. Parsing it is quicker than writing it."""
+    if readable not in served.reply_heads:
+        head = messages.PredictProbaResponse(model=served.name, version=served.version)
+        for target in served.forest.schema.targets:
+            write_array(head.targets.add().classes, np.array(target.classes), readable)
+        served.reply_heads[readable] = head.SerializeToString()
+    return served.reply_heads[readable]
 
 
 def _base_margin(request: messages.PredictRequest | messages.PredictProbaRequest) -> Any:

@@ -18,6 +18,7 @@ class Tally:
         self._watcher, self._counts = watcher, watcher.new_counts()
         self._buffer = np.zeros((_WAITING_ROWS, len(watcher.reliance)))
         self._waiting = 0
+        self._unencoded: list[np.ndarray] = []
         self._lock = threading.Lock()
 
     def add(self, rows: Rows) -> None:
@@ -32,12 +33,26 @@ class Tally:
             self._buffer[self._waiting : self._waiting + count] = rows.values
             self._waiting += count
 
+    def add_row(self, row: np.ndarray) -> None:
+        """A matrix of one row of floats, which the forest has accepted."""
+        with self._lock:
+            self._unencoded.append(row.copy())
+            if len(self._unencoded) >= _WAITING_ROWS:
+                self._flush_unencoded()
+
     def take(self) -> Integers:
         """The counts of every row added since the last `take`."""
         with self._lock:
             self._flush()
+            self._flush_unencoded()
             counts, self._counts = self._counts, self._watcher.new_counts()
         return counts
+
+    def _flush_unencoded(self) -> None:
+        rows, self._unencoded, encoder = self._unencoded, [], self._watcher.encoder
+        if rows:
+            values = encoder.encode(encoder.table(np.concatenate(rows)))
+            self._watcher.count(Rows(values, encoder), self._counts)
 
     def _flush(self) -> None:
         waiting = self._buffer[: self._waiting]
