@@ -12,7 +12,7 @@ import numpy as np
 
 from weald.kernels.cuts import Cuts
 from weald.kernels.jit import kernel
-from weald.kernels.normal import chance_at_most
+from weald.kernels.normal import chance_at_most, rough_chance_at_most
 from weald.kernels.paths import goes_right
 from weald.kernels.simd import WIDE_BYTES, keep_alive, load_wide, pointer, splat_wide, store
 from weald.model.arrays import Floats, Indices
@@ -79,6 +79,12 @@ def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums:
     size = steps.rise.itemsize
     lanes = WIDE_BYTES // size
     scratch = np.zeros((len(cuts.edge) + 2 * cuts.depth + 3 + outputs) * lanes, steps.rise.dtype)
+    column_of = np.empty(3 * lanes)
+    values, errors, precisions = (
+        pointer(column_of, 0),
+        pointer(column_of, lanes),
+        pointer(column_of, 2 * lanes),
+    )
     zero = load_wide(pointer(scratch, 0), 0)
     table = pointer(scratch, -np.int64(scratch.ctypes.data) % 64 // size)  # on a cache line
     weights = pointer(table, len(cuts.edge) * lanes)
@@ -87,13 +93,17 @@ def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums:
     for first in range(0, len(rows), lanes):
         count = min(lanes, len(rows) - first)
         for f in range(rows.shape[1]):
-            values = pointer(rows, first * rows.shape[1] + f)
-            errors = pointer(sigma, first * rows.shape[1] + f)
+            for lane in range(count):
+                values[lane], errors[lane] = rows[first + lane, f], sigma[first + lane, f]
+                precisions[lane] = 1 / abs(errors[lane])
             for at in range(cuts.start[f] + 1, cuts.start[f + 1]):
-                edge = cuts.edge[at]
-                for lane in range(count):
-                    cell = lane * rows.shape[1]
-                    table[at * lanes + lane] = chance_at_most(edge, values[cell], errors[cell])
+                edge, chances = cuts.edge[at], pointer(table, at * lanes)
+                if size == 4:
+                    for lane in range(count):
+                        chances[lane] = rough_chance_at_most(edge, values[lane], precisions[lane])
+                else:
+                    for lane in range(count):
+                        chances[lane] = chance_at_most(edge, values[lane], errors[lane])
         for output in range(outputs):
             store(totals, output * lanes, splat_wide(steps.first[output]))
         for tree in range(len(cuts.root)):
@@ -116,4 +126,4 @@ def expect_by_block(cuts: Cuts, steps: Steps, rows: Floats, sigma: Floats, sums:
         for lane in range(count):
             for output in range(outputs):
                 sums[first + lane, output] = totals[output * lanes + lane]
-    keep_alive(scratch)
+    keep_alive((scratch, column_of))

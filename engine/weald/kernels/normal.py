@@ -34,3 +34,21 @@ def chance_at_most(edge: float, value: float, sigma: float) -> float:
     a, b = _PIECES[at], _PIECES[at + np.uint64(1)]
     c, d = _PIECES[at + np.uint64(2)], _PIECES[at + np.uint64(3)]
     return float(a + t * (b + t * (c + t * d)))
+
+
+@inline
+def rough_chance_at_most(edge: float, value: float, precision: float) -> float:
+    """As `chance_at_most` with 1 / sigma, to 1.5e-7, in arithmetic that LLVM makes vectors of.
+
+    It is formula 26.2.19 of Abramowitz and Stegun.
+    """
+    z = abs(edge - value) * precision
+    square = z * z
+    power = (1 + 0.0498673470 * z) + square * (
+        (0.0211410061 + 0.0032776263 * z)
+        + square * ((0.0000380036 + 0.0000488906 * z) + square * 0.0000053830)
+    )
+    for _ in range(4):
+        power *= power
+    tail = 0.5 / power if z < REACH else 0.0
+    return 1.0 - tail if value <= edge else tail
