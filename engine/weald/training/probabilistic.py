@@ -38,7 +38,7 @@ def probabilistic_forest(problem: Problem, tried: int) -> Fitted:
     taught = _probabilities(problem) if problem.classes else (problem.y - centre) / scale
     targets = np.column_stack([taught, np.ones(len(taught))])
     # Errors spread each row over many leaves, so a light leaf still rests on many rows.
-    min_leaf = float(settings["min_leaf"] or (2 if problem.classes and sigma.any() else 5))
+    min_leaf = float(settings["min_leaf"] or (3 if problem.classes and sigma.any() else 5))
     lesson = Lesson(
         values, sigma, edges, bins_in_reach(values, sigma, edges), targets, min_leaf, tried
     )
