@@ -68,7 +68,7 @@ def ask_veritas(opposed: veritas.AddTree, row: np.ndarray, radius: np.ndarray) -
     reason = search.step_for(ROW_SECONDS, 10)
     if search.num_solutions():
         return float(search.get_solution(0).output <= 0)
-    return {"NO_MORE_OPEN": 1.0, "OUT_OF_TIME": np.nan}[reason.name]
+    return 1.0 if reason == veritas.StopReason.NO_MORE_OPEN else np.nan
 
 
 def measure(name: str) -> list[list[str]]:
