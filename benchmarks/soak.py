@@ -41,7 +41,7 @@ def rollouts_and_a_killed_worker(registry: Path) -> str:
 
 def five_times_capacity(registry: Path) -> str:
     """The calls are heavy, so that one core can send five times what another can answer."""
-    add_version(Registry(registry), "m", random_model(0, [200] * 1500))
+    add_version(Registry(registry), "m", random_model(0, [200] * 5000))
     X = np.random.default_rng(0).normal(size=(1000, 4))
     body, memory, done = (
         prediction.predict("m", X).request.SerializeToString(),
@@ -73,13 +73,15 @@ def many_calls(registry: Path) -> str:
     calls = int(sys.argv[1]) if sys.argv[1:] else 1_000_000
     malformed.publish_models(registry)  # they are monitored
     body = prediction.predict("bagged", np.ones((1, 3))).request.SerializeToString()
-    with load.weald_serve(registry) as server:
+    # h2load does not reconnect when it is asked to.
+    with load.weald_serve(registry, "--connection-seconds", "100000") as server:
         request, memory = Request(server, PREDICT, body, 64), []
         for _ in range(10):
             request.send(calls // 10)
             memory.append(server.mib())
+            print(f"  {memory[-1]:.1f} MiB", flush=True)
     assert memory[-1] - memory[0] < MOST_GROWTH_MIB * calls / 1e6 + 2, memory
-    return f"{calls:,} calls; MiB after each tenth: {' '.join(f'{each:.1f}' for each in memory)}"
+    return f"{memory[0]:.1f} MiB after a tenth of {calls:,} calls, and {memory[-1]:.1f} after all"
 
 
 def malformed_requests(registry: Path) -> str:

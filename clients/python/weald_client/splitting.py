@@ -90,7 +90,7 @@ def _divisible(exchange: Exchange[Any], rows: int) -> bool:
 
 
 def _has_sigma_by_row(request: Any) -> bool:
-    shape = request.sigma.values.shape if hasattr(request, "sigma") else ()
+    shape = request.sigma.values.shape if hasattr(request, "sigma") else []
     return len(shape) == 2 and shape[0] != 1
 
 

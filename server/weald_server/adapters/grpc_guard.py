@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any
 
 import grpc
@@ -47,7 +46,6 @@ class _Doorman(grpc.ServerInterceptor):
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        self._refusal = partial(refusal, ThreadPoolExecutor(1, "weald-denials"))
 
     def intercept_service(
         self, continuation: Callable[[Any], Any], handler_call_details: grpc.HandlerCallDetails
@@ -57,5 +55,5 @@ class _Doorman(grpc.ServerInterceptor):
             self._guard.check(rpc_need(call.method), authorization(call.invocation_metadata))
         except WealdError as error:
             denial = error.with_traceback(None)
-            return self._refusal(lambda: denial)
+            return refusal(lambda: denial)
         return continuation(call)

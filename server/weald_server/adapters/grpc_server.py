@@ -29,9 +29,9 @@ _Status = health_pb2.HealthCheckResponse
 
 class GrpcServer:
     def __init__(self, core: Core, shared: bool = False) -> None:
-        # Health checks, reflection and refusals each have threads that nothing else can occupy.
-        self._pools = [ThreadPoolExecutor(n) for n in (4, 2, 1)]
-        others, checks, refusals = self._pools
+        # Health checks and reflection each have threads that nothing else can occupy.
+        self._pools = [ThreadPoolExecutor(n) for n in (4, 2)]
+        others, checks = self._pools
         most_bytes = core.settings.max_message_mib * MIB
         self._server, self.address = guarded_server(
             core.guard,
@@ -43,9 +43,9 @@ class GrpcServer:
                 ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],
         )
-        self._streams = grpc_stream.Streams(core, refusals)
+        self._streams = grpc_stream.Streams(core)
         self._server.add_generic_rpc_handlers(
-            [_Router(core, refusals, self._streams), grpc_inference.probes(core, checks)]
+            [_Router(core, self._streams), grpc_inference.probes(core, checks)]
         )
         self._health = health.HealthServicer()
         self._health.Check = on(checks, partial(self._health.Check))
@@ -71,9 +71,7 @@ class GrpcServer:
 class _Router(grpc.GenericRpcHandler):
     """Runs on grpcio's one polling thread, before a call is queued or its request is read."""
 
-    def __init__(
-        self, core: Core, refusals: ThreadPoolExecutor, streams: grpc_stream.Streams
-    ) -> None:
+    def __init__(self, core: Core, streams: grpc_stream.Streams) -> None:
         self._routes: dict[str, Callable[[], Any]] = {
             f"/{SERVICE.full_name}/{grpc_stream.RPC}": streams.handler
         }
@@ -81,7 +79,7 @@ class _Router(grpc.GenericRpcHandler):
         def add(service: str, name: str, request: Any, rpc: Rpc) -> None:
             lane, behaviour = core.lanes[rpc.lane], _answering(core, name, request, rpc.handler)
             answer: Any = grpc.unary_unary_rpc_method_handler(on(lane, behaviour))
-            refuse = refusal(refusals, partial(core.overloaded, name, lane))
+            refuse = refusal(partial(core.overloaded, name, lane))
             self._routes[f"/{service}/{name}"] = lambda: refuse if lane.full else answer
 
         for method in SERVICE.methods:

@@ -21,11 +21,11 @@ class _Done(Future[Any]):
         fn(self)
 
 
-class _LanePool(ThreadPoolExecutor):
-    """A lane in the only form that grpcio takes. grpcio reads no result from the future."""
+class _Pool(ThreadPoolExecutor):
+    """A way to start jobs, in the only form that grpcio takes. It reads no future's result."""
 
-    def __init__(self, lane: Lane) -> None:
-        self._start, self._done = lane.start, _Done()
+    def __init__(self, start: Callable[[Callable[[], object]], object]) -> None:
+        self._start, self._done = start, _Done()
         self._done.set_result(None)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -34,7 +34,7 @@ class _LanePool(ThreadPoolExecutor):
 
 
 def on(pool: ThreadPoolExecutor | Lane, behaviour: Any) -> Any:
-    behaviour.experimental_thread_pool = _LanePool(pool) if isinstance(pool, Lane) else pool
+    behaviour.experimental_thread_pool = _Pool(pool.start) if isinstance(pool, Lane) else pool
     return behaviour
 
 
@@ -52,6 +52,11 @@ def abort(context: grpc.ServicerContext, error: Exception) -> NoReturn:
     context.abort(grpc.StatusCode[status_of(error).code], details_of(error))
 
 
-def refusal(pool: ThreadPoolExecutor, error: Callable[[], Exception]) -> Any:
-    """A handler for any kind of method. It is a stream, so it does not wait for the request."""
-    return grpc.stream_unary_rpc_method_handler(on(pool, lambda _, call: abort(call, error())))
+def refusal(error: Callable[[], Exception]) -> Any:
+    """A handler for any kind of method.
+
+    As a stream it does not wait for the request, so it can run at once on the polling thread,
+    and refusals form no queue of their own.
+    """
+    behaviour = on(_Pool(lambda job: job()), lambda _, context: abort(context, error()))
+    return grpc.stream_unary_rpc_method_handler(behaviour)

@@ -22,7 +22,7 @@ Send = Callable[[bytes | None], None]  # None ends the stream
 
 
 class Streams:
-    def __init__(self, core: Core, refusals: ThreadPoolExecutor) -> None:
+    def __init__(self, core: Core) -> None:
         self._core, self._most = core, core.settings.max_streams
         self._pool = ThreadPoolExecutor(self._most, "weald-stream")
         self._admitted = 0  # only the polling thread adds to this
@@ -30,7 +30,7 @@ class Streams:
         self._enders: set[Callable[[], None]] = set()
         self._stopping = False
         self._lock = threading.Lock()
-        self._refusal = refusal(refusals, lambda: core.crowded(RPC))
+        self._refusal = refusal(lambda: core.crowded(RPC))
 
         def behaviour(*arguments: Any) -> None:
             self._run(*arguments)

@@ -72,7 +72,7 @@ def score(call: Call, served: Served, method: Callable[..., Any], X: Any, base_m
     """The way of all rows that count as a model's traffic, whichever protocol brought them."""
     # Encoding a lone row apart costs as much as scoring it, so the tally encodes many at a time.
     lone = type(X) is np.ndarray and len(X) == 1 and X.dtype.kind == "f" and method in _PLAIN
-    rows = X if lone else served.forest.encode(X)
+    rows: Any = X if lone else served.forest.encode(X)
     answer = method(served.forest, rows, base_margin=base_margin)
     if call.test:
         return answer
