@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
 
-.PHONY: demo test lint stubs clients pins
+.PHONY: demo test lint stubs clients bench pins
 
 demo: $(VENV)/.has-weald  ## train, publish, serve and call a forest
 	$(BIN)/weald demo $(ARGS)
@@ -39,6 +39,18 @@ clients: .venv-client/.ready clients/typescript/node_modules/.ready  ## build th
 
 clients/typescript/node_modules/.ready: clients/typescript/package-lock.json
 	npm --prefix clients/typescript ci --silent
+	@touch $@
+
+ONLY ?= machine predict explain neighbors scale bulk_score verify serving
+bench: .venv-peers/.ready .venv-mlserver/.ready  ## measure, and rewrite docs/benchmarks.md
+	$(MAKE) VENV=.venv-bench .venv-bench/.has-bench
+	for script in $(ONLY); do \
+		WEALD_MLSERVER=.venv-mlserver/bin/mlserver .venv-bench/bin/python -m benchmarks.$$script || exit; \
+	done
+
+.venv-peers/.ready .venv-mlserver/.ready: .venv-%/.ready: benchmarks/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
 pins:  ## bring requirements.txt in line with pyproject.toml; needs uv

@@ -186,7 +186,7 @@ def _frame_cells(X: Any) -> tuple[list[Any], np.ndarray | list[np.ndarray]]:
 
 
 def _unmasked(cells: Any) -> Any:
-    return cells.astype(object).filled(np.nan) if isinstance(cells, np.ma.MaskedArray) else cells
+    return np.ma.filled(cells.astype(object), np.nan) if np.ma.isMaskedArray(cells) else cells
 
 
 def _numbers(feature: Feature, column: Any) -> np.ndarray:

@@ -74,6 +74,11 @@ def afford(rows: int, row_cost: float) -> None:
         )
 
 
+def seconds_left() -> float:
+    """How long open-ended work may run: a fifth of the time to the deadline is for replying."""
+    return min(_allowance.get(), 0.8 * (_deadline.get() - time.monotonic()))
+
+
 def check_deadline() -> None:
     if time.monotonic() > _deadline.get():
         raise DeadlineError("the deadline passed; send fewer rows or allow more time")

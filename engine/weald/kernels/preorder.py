@@ -18,7 +18,7 @@ def preorder(
 ) -> bool:
     """List the splits in preorder and the leaves from left to right. False if they are no trees.
 
-    Tree t has the nodes `bounds[t]` to `bounds[t + 1]`, the root first, and `left` and `right` count
+    Tree t has the nodes `bounds[t]` to `bounds[t + 1]`, the root first; `left` and `right` count
     from there. Each output has room for every node. `children` is as `Trees` has it.
     """
     seen = np.zeros(len(left), np.bool_)

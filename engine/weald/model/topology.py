@@ -48,7 +48,7 @@ def trace(tree_start: Indices, children: Indices) -> Topology:
         "tree_start must rise from 0 to the number of splits",
     )
     sizes = np.diff(tree_start).astype(np.int32)
-    leaf_start: Indices = tree_start + np.arange(trees + 1, dtype=np.int32)
+    leaf_start = (tree_start + np.arange(trees + 1)).astype(np.int32)
     depth, first_leaf, middle_leaf, end_leaf = np.empty((4, splits), np.int32)
     levels: list[Indices] = []
 

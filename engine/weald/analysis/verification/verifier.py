@@ -8,7 +8,7 @@ import numpy as np
 
 from weald.analysis.verification.goals import Goal, Goals
 from weald.analysis.verification.searcher import Searcher
-from weald.engine.threads import _allowance, _deadline, afford, check_deadline
+from weald.engine.threads import afford, check_deadline, seconds_left
 from weald.engine.traversal import Traversal
 from weald.errors import InputError
 from weald.kernels.search import CRAMPED, EXHAUSTED, FOUND, LATE
@@ -72,7 +72,7 @@ class Verifier:
         self._search.warm()  # or compiling would use up the first call's time
         # Stopping short of a deadline leaves time to report what is decided.
         now = time.monotonic()
-        time_limit = min(time_limit, _allowance.get(), 0.8 * (_deadline.get() - now))
+        time_limit = min(time_limit, seconds_left())
         stop = now + time_limit
         asked = self._decide(rows, radius, tolerance, stop - smallest_radius * time_limit / 2)
         bounds = self._bracket(asked, stop) if smallest_radius else None
