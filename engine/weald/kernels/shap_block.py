@@ -111,7 +111,15 @@ def _visit(
                 store(frame, at.known + point, known)
                 store(frame, at.weight + point, weight)
             if depth > 1:
-                _descend(parent, right_share[splits[depth - 1]], is_right, at, points, frame)
+                above = right_share[splits[depth - 1]]
+                if children[2 * split] & children[2 * split + 1] < 0:
+                    left = pointer(paths.leaf_value, ~children[2 * split] * width + column)
+                    ends = left[0], left[width], right_share[split]
+                    total = pointer(totals, feature * at.rows)
+                    _both_ways(parent, above, is_right, at, points, frame, ends, total)
+                    depth -= 1
+                    continue
+                _descend(parent, above, is_right, at, points, frame)
 
         while side < 2 and children[2 * split + side] < 0:
             value = pointer(paths.leaf_value, column)[~children[2 * split + side] * width]
@@ -183,4 +191,34 @@ def _ascend(
             gap = load_wide(frame, at.right + cell * right_step) - left
             store(value, cell, left + (pull * frame[at.known + point] + right_share) * gap)
             credit += load_wide(frame, at.reach + cell) * gap * frame[at.weight + point]
+        store(total, row, load_wide(total, row) + pull * credit)
+
+
+@inline
+def _both_ways(
+    parent: Pointer,
+    parent_share: float,
+    is_right: bool,
+    at: _Frame,
+    points: int,
+    frame: Pointer,
+    ends: tuple[float, float, float],
+    total: Pointer,
+) -> None:
+    """`_descend` and `_ascend` in one pass, for the many splits whose children are both leaves.
+
+    `ends` are the two leaves' values and the right one's share.
+    """
+    left, right, right_share = ends
+    gap, sign = right - left, 2.0 * is_right - 1.0
+    share, mean = 1.0 - is_right + sign * parent_share, left + right_share * gap
+    value = pointer(parent, at.right if is_right else at.left)
+    for row in range(0, at.rows, LANES):
+        parent_pull, pull = load_wide(parent, row) * sign, load_wide(frame, row) * gap
+        credit = splat_wide(0.0)
+        for point in range(points):
+            cell = point * at.rows + row
+            chance = parent_pull * parent[at.known + point] + share
+            credit += load_wide(parent, at.reach + cell) * chance * frame[at.weight + point]
+            store(value, cell, pull * frame[at.known + point] + mean)
         store(total, row, load_wide(total, row) + pull * credit)
