@@ -4,6 +4,7 @@ The rest is written once, as coroutines. With `Threads` they never suspend, so t
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Coroutine
@@ -19,6 +20,7 @@ Result = TypeVar("Result")
 Task = Coroutine[Any, Any, None]
 
 _LATE = "the deadline passed; allow more time"
+_TICK = 0.005  # seconds
 
 
 class Runtime(Protocol):
@@ -78,6 +80,7 @@ class Asyncio:
 
     def __init__(self) -> None:
         self.tasks: set[asyncio.Task[None]] = set()  # the loop holds them only weakly
+        self._timers: dict[int, tuple[asyncio.TimerHandle, set[asyncio.Future[Any]]]] = {}
 
     async def result(self, call: Any) -> Any:
         try:
@@ -101,11 +104,21 @@ class Asyncio:
     async def wait(self, future: asyncio.Future[Any], seconds: float | None) -> Any:
         if seconds is None:
             return await future
-        timer = future.get_loop().call_later(seconds, _expire, future)
+        # A timer costs a fifth of a gathered call, so deadlines in the same tick share one.
+        loop = future.get_loop()
+        tick = math.ceil((loop.time() + max(seconds, _TICK / 5)) / _TICK)
+        if tick not in self._timers:
+            fresh: set[asyncio.Future[Any]] = set()
+            self._timers[tick] = loop.call_at(tick * _TICK, _expire, fresh), fresh
+        timer, waiting = self._timers[tick]
+        waiting.add(future)
         try:
             return await future
         finally:
-            timer.cancel()
+            waiting.remove(future)
+            if not waiting:
+                timer.cancel()
+                del self._timers[tick]
 
 
 def finish(task: Coroutine[Any, Any, Result]) -> Result:
@@ -122,6 +135,7 @@ def remaining(deadline: float) -> float | None:
     return None if deadline == float("inf") else deadline - time.monotonic()
 
 
-def _expire(future: asyncio.Future[Any]) -> None:
-    if not future.done():
-        future.set_exception(DeadlineError(_LATE))
+def _expire(futures: set[asyncio.Future[Any]]) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_exception(DeadlineError(_LATE))
