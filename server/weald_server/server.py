@@ -16,6 +16,7 @@ from weald_server.adapters.grpc_server import GrpcServer
 from weald_server.adapters.http_server import HttpServer
 from weald_server.adapters.monitor_link import RemoteMonitor
 from weald_server.core.core import Core
+from weald_server.core.lanes import yield_to_scoring
 from weald_server.errors import MonitorDownError
 from weald_server.logs import log, log_fault
 from weald_server.metrics import process
@@ -129,6 +130,7 @@ class Server:
 
     def _repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
         def repeat() -> None:
+            yield_to_scoring()
             while not self._stopping.wait(seconds):
                 try:
                     work()

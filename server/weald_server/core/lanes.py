@@ -1,5 +1,7 @@
 """Threads with a bounded queue. Slow calls have a lane of their own, and cannot starve scoring."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -12,6 +14,7 @@ from weald_server.errors import OverloadedError
 LaneName = Literal["scoring", "analysis", "feedback"]
 
 _MOST_ASIDE = 128
+_NICENESS = 10  # a tenth of a core that scoring also wants
 _here = threading.local()
 
 
@@ -74,10 +77,18 @@ class Lane(Executor):
 
     def _work(self) -> None:
         _here.lane = self
+        if self.name != "scoring":
+            yield_to_scoring()
         while not isinstance(job := self._jobs.get(), threading.Event):
             job()
             del job  # or its rows would stay in memory until the next call
         job.set()
+
+
+def yield_to_scoring() -> None:
+    """Let scoring take this thread's core at once. Only Linux gives a thread its own priority."""
+    if sys.platform == "linux":
+        os.nice(_NICENESS)
 
 
 @contextmanager
