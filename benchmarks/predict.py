@@ -45,7 +45,7 @@ def run(suite: str) -> None:
         cells += measured
         notes += [f"- {name}: {'; '.join(remarks)}."] if remarks else []
     remarks_text = "\n".join(["\n", *notes]) if notes else ""
-    report.write_section(suite, report.ratio_table(cells) + remarks_text)
+    report.write_section(suite, report.ratio_table(cells, mean_target=5) + remarks_text)
     if suite == "standard":
         chart.draw(cells)
 

@@ -41,7 +41,7 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
-def ratio_table(cells: list[Cell]) -> str:
+def ratio_table(cells: list[Cell], mean_target: float = 0) -> str:
     """A row for each case and a column for each batch size, and the geometric mean below."""
     sizes = sorted({cell.rows for cell in cells})
     text = {(cell.case, cell.rows): _describe(cell) for cell in cells}
@@ -51,7 +51,8 @@ def ratio_table(cells: list[Cell]) -> str:
     ]
     header = ["", *(f"{size:,} row{'s' * (size > 1)}" for size in sizes)]
     mean = statistics.geometric_mean(cell.ratio for cell in cells)
-    return f"{table(header, rows)}\n\nGeometric mean: **{mean:.1f}x**."
+    verdict = against(f"**{mean:.1f}x**", mean >= mean_target, f"{mean_target:g}x")
+    return f"{table(header, rows)}\n\nGeometric mean: {verdict}."
 
 
 def against(measured: str, met: bool, target: str) -> str:
