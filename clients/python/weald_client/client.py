@@ -108,10 +108,10 @@ class _Calls:
 
     def send(self, exchange: Exchange[Any]) -> Any:
         """Make a call whose request was built by hand. It is retried, but not split or gathered."""
-        return self._finish(self._send(exchange, self._deadline(exchange)))
+        return self._finish(self._send(exchange, self._deadline(exchange.timeout)))
 
-    def _deadline(self, exchange: Exchange[Any]) -> float:
-        return time.monotonic() + (self._timeout if exchange.timeout is None else exchange.timeout)
+    def _deadline(self, timeout: float | None) -> float:
+        return time.monotonic() + (self._timeout if timeout is None else timeout)
 
     async def _send(self, exchange: Exchange[Reply], deadline: float) -> Reply:
         return exchange.parse(
@@ -119,13 +119,16 @@ class _Calls:
         )
 
     async def _call(self, build: Callable[..., Exchange[Reply]], args: Any, kwargs: Any) -> Reply:
+        gatherer = self._gatherer if build in GATHERED else None
+        deadline = self._deadline(kwargs.get("timeout"))
+        if gatherer and (sending := gatherer.send_array(build, args, kwargs, deadline)):
+            return await sending
         exchange = build(*args, **kwargs)
-        deadline = self._deadline(exchange)
         request: Any = exchange.request
         if exchange.rpc not in BY_ROW:
             return await self._send(exchange, deadline)
-        if self._gatherer and exchange.rpc in GATHERED and request.rows.matrix.shape[0] == 1:
-            return await self._gatherer.send(exchange, deadline)
+        if gatherer and request.rows.matrix.shape[0] == 1:
+            return await gatherer.send(exchange, deadline)
         return await send_in_parts(self._connections, exchange, deadline)
 
     def _open_stream(self, requests: Any, timeout: float | None) -> Any:

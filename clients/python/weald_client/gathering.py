@@ -3,36 +3,41 @@
 import copy
 import threading
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from concurrent.futures import InvalidStateError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald_client.arrays import read_array, write_array
-from weald_client.calls import Exchange, Reply
+from weald_client.calls import Exchange, Reply, prediction
 from weald_client.connections import Connections
 from weald_client.errors import ClientError, InputError, LimitError
 from weald_client.runtimes import Runtime, remaining
 from weald_client.splitting import BY_ROW
 
-GATHERED = ("Predict", "PredictProba")
+GATHERED = (prediction.predict, prediction.predict_proba)
 
 # A call with any other field goes alone.
 _PLAIN_FIELDS = frozenset({"model", "version", "rows", "spread", "test_call"})
+_PLAIN_OPTIONS = frozenset({"version", "spread", "test_call", "timeout"})
 _MOST_ROWS = 512
 _MOST_MESSAGES = 4  # in flight for calls of one kind
 
+# Makes one call of the callers' parts.
+_Merge = Callable[[list[Any]], Exchange[Any]]
+
 
 class _Caller(NamedTuple):
-    exchange: Exchange[Any]
+    part: Any
     deadline: float
     future: Any
 
 
 @dataclass(slots=True)
 class _Line:
+    merge: _Merge
     waiting: deque[_Caller] = field(default_factory=deque)
     senders: int = 0
 
@@ -45,24 +50,41 @@ class Gatherer:
         self._lock = threading.Lock()
 
     async def send(self, exchange: Exchange[Reply], deadline: float) -> Reply:
+        kind = _kind(exchange) if self._calls else None
+        reply: Reply = await self._send(kind, _merged, exchange, deadline)
+        return reply
+
+    def send_array(
+        self, build: Callable[..., Exchange[Reply]], args: Any, options: Any, deadline: float
+    ) -> Awaitable[Reply] | None:
+        """As `send`, for a call not yet built, which is most of its cost. None if it must be."""
+        if not (self._calls and len(args) == 2 and _PLAIN_OPTIONS.issuperset(options)):
+            return None
+        model, X = args
+        if type(X) is not np.ndarray or X.ndim != 2 or len(X) != 1 or X.dtype.kind != "f":
+            return None
+        kind = build, model, X.dtype, X.size, *map(options.get, ("version", "spread", "test_call"))
+
+        def merge(rows: list[Any]) -> Exchange[Reply]:
+            return build(model, np.concatenate(rows), **options)
+
+        return self._send(kind, merge, X.copy(), deadline)
+
+    async def _send(self, kind: Hashable | None, merge: _Merge, part: Any, deadline: float) -> Any:
         with self._lock:
             self._calls += 1
-            crowded = self._calls > 1
         try:
-            kind = _kind(exchange) if crowded else None
             if kind is None:
-                response = await self._connections.send(exchange.rpc, exchange.request, deadline)
-                return exchange.parse(response)
-            future = self._join(kind, _Caller(exchange, deadline, self._runtime.future()))
-            reply: Reply = await self._runtime.wait(future, remaining(deadline))
-            return reply
+                return part.parse(await self._connections.send(part.rpc, part.request, deadline))
+            future = self._join(kind, merge, _Caller(part, deadline, self._runtime.future()))
+            return await self._runtime.wait(future, remaining(deadline))
         finally:
             with self._lock:
                 self._calls -= 1
 
-    def _join(self, kind: Hashable, caller: _Caller) -> Any:
+    def _join(self, kind: Hashable, merge: _Merge, caller: _Caller) -> Any:
         with self._lock:
-            line = self._lines.get(kind) or self._lines.setdefault(kind, _Line())
+            line = self._lines.get(kind) or self._lines.setdefault(kind, _Line(merge))
             line.waiting.append(caller)
             has_room = line.senders < _MOST_MESSAGES
             line.senders += has_room
@@ -80,21 +102,22 @@ class Gatherer:
                     return
                 count = min(len(line.waiting), _MOST_ROWS)
                 callers = [line.waiting.popleft() for _ in range(count)]
-            await self._answer(callers)
+            await self._answer(line.merge, callers)
 
-    async def _answer(self, callers: list[_Caller]) -> None:
+    async def _answer(self, merge: _Merge, callers: list[_Caller]) -> None:
         callers = [caller for caller in callers if not caller.future.done()]
         if not callers:
             return
-        exchange, deadline = callers[0].exchange, max(caller.deadline for caller in callers)
+        deadline = max(caller.deadline for caller in callers)
         try:
-            request = _merged([caller.exchange.request for caller in callers])
-            reply = exchange.parse(await self._connections.send(exchange.rpc, request, deadline))
+            exchange = merge([caller.part for caller in callers])
+            response = await self._connections.send(exchange.rpc, exchange.request, deadline)
+            reply = exchange.parse(response)
         except Exception as error:
             if len(callers) > 1 and type(error) in (InputError, LimitError, ClientError):
                 # It may be one caller's fault, which halving finds in a few calls.
-                await self._answer(callers[: len(callers) // 2])
-                await self._answer(callers[len(callers) // 2 :])
+                await self._answer(merge, callers[: len(callers) // 2])
+                await self._answer(merge, callers[len(callers) // 2 :])
             else:
                 for caller in callers:
                     _settle(caller.future, caller.future.set_exception, copy.copy(error))
@@ -122,7 +145,8 @@ def _kind(exchange: Exchange[Any]) -> Hashable | None:
     )
 
 
-def _merged(requests: list[Any]) -> Any:
+def _merged(exchanges: list[Exchange[Any]]) -> Exchange[Any]:
+    requests: list[Any] = [exchange.request for exchange in exchanges]
     merged = copy.copy(requests[0])
     each_rows = [request.rows for request in requests]
     matrix = merged.rows.matrix
@@ -137,7 +161,7 @@ def _merged(requests: list[Any]) -> Any:
             cells[:, dictionary.column] = [codes[text] for text in texts]
         matrix.Clear()
         write_array(matrix, cells)
-    return merged
+    return replace(exchanges[0], request=merged)
 
 
 def _row(values: Any, row: int) -> Any:
