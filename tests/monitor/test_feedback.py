@@ -75,23 +75,36 @@ def test_outcomes_one_at_a_time_give_what_one_call_does(start, tmp_path):
     assert found[0] == pytest.approx(found[1])
 
 
-def test_a_call_counts_once_and_a_loss_is_never_silent(start):
-    with start() as running:
+def test_a_call_counts_once_and_a_restart_loses_no_outcome(start, registry):
+    settings = {"outcome_window_rows": 100, "outcome_window_seconds": 0}
+    with start(**settings) as running:
         assert not send_outcomes(running.client, 30, 1).repeated
         assert send_outcomes(running.client, 30, 1).repeated
         assert running.metric("weald_rows_total", rpc="Feedback") == 30
         with pytest.raises(InputError, match="other outcomes"):
             send_outcomes(running.client, 31, 1)
-    with start() as running:
-        assert history(running).status.lost_outcomes == 30
-        assert running.metric("weald_lost_outcomes_total") == 30
-        assert not send_outcomes(running.client, 30, 1).repeated
-        send_outcomes(running.client, 30, 2)
+    with start(**settings) as running:
+        assert send_outcomes(running.client, 30, 1).repeated
+        send_outcomes(running.client, 69, 2)
+    with start(**settings) as running:
         send_outcomes(running.client, 1, 3)
+        (window,) = history(running).outcomes
+    forest = weald.load(registry, "stay")
+    errors = [forest.predict(X) - y for X, y in map(patients, (30, 69, 1), (1, 2, 3))]
+    assert (window.rows, window.loss) == (100, pytest.approx(np.mean(np.hstack(errors) ** 2)))
+    assert all(each.share for each in window.shares.values())
+
+
+def test_outcomes_in_another_versions_bins_are_not_added(start, registry, monkeypatch):
+    ward.publish(registry, seed=1)
     with start() as running:
-        status = history(running).status
-        assert (status.outcome_progress.rows, status.lost_outcomes) == (61, 30)
-        assert send_outcomes(running.client, 1, 3).repeated
+        send_outcomes(running.client, 60, 1)
+        with monkeypatch.context() as patch:  # as on a replica that asked before that call ended
+            patch.setattr(running.server.monitor, "bins", lambda *_: None)
+            with pytest.raises(UnavailableError, match="try again"):
+                send_outcomes(running.client, 60, 2, version=2)
+        assert not send_outcomes(running.client, 60, 2, version=2).repeated
+        assert history(running).status.outcome_progress.rows == 120
 
 
 def test_stuck_feedback_holds_up_nothing_else(start, monkeypatch):
@@ -172,6 +185,7 @@ def test_bad_feedback_is_refused_whole(start):
     with start() as running:
         for change, error, words in [
             ({"id": ""}, InputError, "needs an id"),
+            ({"id": None}, InputError, "needs an id"),
             ({"version": 9}, NotFoundError, "no version"),
             ({"labels": None}, InputError, "their labels"),
             ({"labels": y[:2]}, InputError, "each of the 3 rows"),

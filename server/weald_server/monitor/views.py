@@ -163,7 +163,6 @@ class ModelStatus:
     outcomes: OutcomeWindow | None  # the latest
     outcomes_since: float | None
     outcome_progress: Progress
-    lost_outcomes: int  # taken, too few to be stored, and gone with a restart
 
 
 @dataclass(frozen=True)

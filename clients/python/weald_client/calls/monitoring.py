@@ -70,7 +70,7 @@ def feedback(
         model=model,
         version=count("version", version),
         predicted_at=_seconds(predicted_at),
-        id=str(id),
+        id="" if id is None else str(id),  # as "None", it would pass for a repeat
         new_baseline=new_baseline,
     )
     write_rows(request.rows, X)
