@@ -168,7 +168,7 @@ def test_shapes_that_mislead(saved, text, expected):
         ("a,b\nx,2\ny,4\nTotal,6\n", "row 4, the last, is a row of totals"),
         ('{"a": 1}\n{"a": secret}\n', "line 2 is not a JSON object"),
         ('// export\n{"a": 1}\n', "line 1 is not a JSON object"),
-        (gzip.compress(CSV.encode())[:-12], "gzip file is damaged"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-12], "gzip file is damaged"),
         (b"PAR1secret", "Parquet file is damaged"),
         (b"PK\x03\x04secret", "damaged workbook"),
     ],
