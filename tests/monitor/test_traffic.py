@@ -47,7 +47,9 @@ def test_a_window_needs_both_its_rows_and_its_time(start, clock):
         assert status(running).drift.rows == 250
         clock.now += 31 * DAY
         running.server.flush()
-        assert status(running).drift.rows == 5000
+        assert (status(running).state, status(running).drift.rows) == ("idle", 5000)
+        assert running.metric("weald_model_state", state="idle") == 1
+        assert "No recent cases" in running.get("/")
         clock.now += 31 * DAY
         assert status(running).state == "too_few_rows"
 

@@ -5,7 +5,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 from urllib.parse import urlencode
 
 import jinja2
@@ -14,7 +14,7 @@ from weald.errors import InputError, WealdError
 from weald_server.dashboard import formats, panels, words
 from weald_server.dashboard.formats import DAY, HOUR
 from weald_server.errors import details_of, status_of
-from weald_server.monitor.views import Viewable
+from weald_server.monitor.views import State, Viewable
 
 SPANS = {
     "hour": HOUR,
@@ -72,7 +72,7 @@ def _render(monitor: Viewable, query: Mapping[str, str]) -> str:
     if span not in SPANS:
         raise InputError(f"span must be one of {', '.join(SPANS)}")
     overview = monitor.overview()
-    models = sorted(overview.models, key=lambda each: words.URGENCY.index(words.summary(each)))
+    models = sorted(overview.models, key=lambda each: get_args(State).index(each.state))
     name = query.get("model") or next((each.name for each in models), None)
     shared = {"overview": overview, "counts": Counter(map(words.summary, models))}
     if name is None or query.get("view") == "models":

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass
-from typing import Literal, NamedTuple, TypeVar, get_args
+from typing import Literal, NamedTuple, TypeVar
 
 from weald_server.dashboard import formats
 from weald_server.dashboard.formats import percent, quoted
@@ -52,10 +52,9 @@ _STATES: dict[State, Summary] = {
     "drifted": Summary("warning", "Inputs have changed"),
     "unmonitored": Summary("unknown", "Unmonitored"),
     "too_few_rows": Summary("unknown", "Too few cases to tell"),
+    "idle": Summary("unknown", "No recent cases"),
     "healthy": Summary("fine", "Healthy"),
 }
-_IDLE = Summary("unknown", "No recent cases")
-URGENCY = [*map(_STATES.get, get_args(State)[:-1]), _IDLE, _STATES["healthy"]]
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,7 @@ class Finding:
 
 
 def summary(status: ModelStatus) -> Summary:
-    """A model that nobody calls has only an old verdict, which must not pass for health."""
-    idle = status.state == "healthy" and not status.last_day.rows
-    return _IDLE if idle else _STATES[status.state]
+    return _STATES[status.state]
 
 
 def findings(status: ModelStatus, now: float, monitor: Viewable | None = None) -> list[Finding]:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 # The worst that applies, in this order.
-State = Literal["not_serving", "degraded", "drifted", "unmonitored", "too_few_rows", "healthy"]
+State = Literal[
+    "not_serving", "degraded", "drifted", "unmonitored", "too_few_rows", "idle", "healthy"
+]
 # "suspect" is one window that failed mildly. It becomes an alarm if the next one fails too.
 DriftState = Literal["unmonitored", "too_few_rows", "stable", "suspect", "drifted"]
 OutcomeState = Literal["no_outcomes", "too_few_rows", "stable", "suspect", "degraded"]

@@ -182,7 +182,9 @@ class Watched:
         if standing.outcomes and standing.outcomes.state != "baseline":
             outcome_state = standing.outcomes.state
 
-        state: views.State = "healthy"
+        last_day = traffic.last_day(self._store, self.name, now)
+        # A model that nobody calls has only an old verdict, which must not pass for health.
+        state: views.State = "healthy" if last_day.rows else "idle"
         if not (served and live):
             state = "not_serving"
         elif outcome_state == "degraded":
@@ -194,7 +196,7 @@ class Watched:
             name=self.name,
             state=state,
             serving=standing.serving,
-            last_day=traffic.last_day(self._store, self.name, now),
+            last_day=last_day,
             drift_state=drift_state,
             drift=window,
             drift_since=standing.drift_alarm.since,
