@@ -3,6 +3,7 @@ import sys
 
 import joblib
 import numpy as np
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import weald
@@ -31,6 +32,15 @@ def test_publish_opens_a_pickle_only_when_trusted(tmp_path):
     done = run(*publish, "--trust-pickle", "--reference", table, "--target", "y")
     assert done.stdout == "Published m version 1. It is live.\n", done.stderr
     assert weald.load(registry, "m").model.reference.rows == 80
+
+
+def test_publish_takes_the_real_class_as_the_model_has_it(tmp_path):
+    X, saved = np.arange(20.0)[:, None], tmp_path / "m.joblib"
+    joblib.dump(RandomForestClassifier(2).fit(X, np.arange(20.0) // 10), saved)
+    publish = "publish", saved, "--registry", tmp_path, "--name", "m", "--trust-pickle"
+    done = run(*publish, "--real-class", "1")
+    assert not done.returncode, done.stderr
+    assert weald.load(tmp_path, "m").model.real_class == 1
 
 
 def test_publish_takes_ids_as_written_and_labels_as_the_model_has_them(tmp_path):

@@ -1,13 +1,18 @@
 """weald publish"""
 
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from weald_server.command.options import NameOption, RegistryOption
 from weald_server.command.output import listed, say
 from weald_server.command.tables import DecimalOption, EncodingOption, SheetOption
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from weald.model import Label
 
 
 def publish(
@@ -27,6 +32,10 @@ def publish(
     keep_rows: Annotated[
         bool, typer.Option("--keep-rows", help="Store records of the rows, not only aggregates.")
     ] = False,
+    real_class: Annotated[
+        str | None,
+        typer.Option(help="For a forest that tells real rows from synthetic ones, the real label."),
+    ] = None,
     trust_pickle: Annotated[
         bool, typer.Option("--trust-pickle", help="Open a pickle, which can run any code.")
     ] = False,
@@ -50,9 +59,12 @@ def publish(
         raise InputError("--target names a column of the reference table; give --reference too")
     if id_column is not None and not (reference and keep_rows):
         raise InputError("--id names the rows that are kept; give --reference and --keep-rows too")
-    rows = labels = ids = None
-    if reference:
+    rows = labels = ids = real = None
+    if reference or real_class is not None:
         schema = weald.convert(model_file, trust_pickle=trust_pickle, link=links.get(link)).schema
+    if real_class is not None:
+        real = _label(real_class, schema.targets[0].classes)
+    if reference:
         format = Format(decimal, encoding, sheet)
         also = [] if target is None else [target]
         if id_column is not None and id_column not in schema.names:
@@ -75,8 +87,15 @@ def publish(
         link=links.get(link),
         keep_rows=keep_rows,
         held_out=held_out,
+        real_class=real,
     )
     announce(registry, name, version)
+
+
+def _label(text: str, classes: "Sequence[Label]") -> "Label":
+    """The class that `text` spells, which may be a number or a flag."""
+    spelled = {str(each): each for each in classes}
+    return spelled.get(text, spelled.get(f"{text}.0", text))
 
 
 def announce(registry: Path, name: str, version: int) -> None:
