@@ -1,13 +1,10 @@
 """A whole server: the core, its two ports, and its life from start to drain."""
 
-import gc
 import os
-import signal
-import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from typing import NamedTuple, Self
 
 from weald.registry import Registry
@@ -18,12 +15,13 @@ from weald_server.adapters.monitor_link import RemoteMonitor
 from weald_server.core.core import Core
 from weald_server.core.lanes import yield_to_scoring
 from weald_server.errors import MonitorDownError
-from weald_server.logs import log, log_fault
+from weald_server.logs import log
 from weald_server.metrics import process
 from weald_server.metrics.counts import Snapshot
 from weald_server.metrics.siblings import Series, to_series, to_snapshot
 from weald_server.monitor.monitor import Clock, Monitor
 from weald_server.settings import Settings
+from weald_server.timing import repeat
 
 
 class Worker(NamedTuple):
@@ -129,38 +127,8 @@ class Server:
             log(event, **fields)
 
     def _repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
-        def repeat() -> None:
+        def run() -> None:
             yield_to_scoring()
-            while not self._stopping.wait(seconds):
-                try:
-                    work()
-                except Exception as error:  # one bad turn must not be the last
-                    log_fault(f"fault in {what}", error)
+            repeat(what, work, seconds, self._stopping)
 
-        threading.Thread(target=repeat, name=f"weald {what}", daemon=True).start()
-
-
-def tune_interpreter() -> None:
-    """For a process that does nothing but serve."""
-    # A call takes the GIL several times, and by default waits 5 ms each time behind a reload.
-    sys.setswitchinterval(0.001)
-    # By default the collector runs every few calls, and finds nearly all of their objects in use.
-    gc.set_threshold(20_000)
-
-
-@contextmanager
-def stop_signal() -> Iterator[threading.Event]:
-    """An event that SIGTERM or Ctrl-C sets. A second signal ends the process at once."""
-    stop, numbers = threading.Event(), (signal.SIGTERM, signal.SIGINT)
-
-    def on_signal(*_: object) -> None:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    before = [signal.signal(number, on_signal) for number in numbers]
-    try:
-        yield stop
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
+        threading.Thread(target=run, name=f"weald {what}", daemon=True).start()

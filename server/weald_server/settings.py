@@ -39,6 +39,7 @@ class Settings:
     max_streams: int = _setting(256, "Streams that are open at once.", min=1)
 
     workers: int = _setting(1, "Processes that share the ports.", min=1, max=1024)
+    hung_seconds: float = _setting(60.0, "How long a worker may show no sign of life.", min=1)
     monitor: str = _setting("", "The gRPC address of `weald monitor`. By default one is built in.")
     monitor_token_file: str = _setting("", "A file that holds this server's token for it.")
     monitor_ca: str = _setting("", "The authorities of its certificate; this turns TLS on.")

@@ -46,6 +46,7 @@ class Supervisor:
         self._siblings, self._counts = Siblings(), Counts()
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._ready: set[int] = set()
+        self._silences: dict[int, float] = {}
         self._lock = threading.Lock()
         self._counts.add(families.WORKER_DEATHS, (), 0)
 
@@ -76,14 +77,16 @@ class Supervisor:
         log("stopped")
 
     def run(self) -> None:
-        """Replace the workers that die, until `stop` is set."""
+        """Replace the workers that die or hang, until `stop` is set."""
         pause = 0.0
         while not self._stop.wait(_POLL_SECONDS):
+            self._kill_the_silent()
             for pid in self._dead():
                 pause = 0.0 if pid in self._ready else min(2 * pause + 0.5, _LONGEST_PAUSE)
                 with self._lock:
                     status = self._end(self._workers.pop(pid))
                     self._ready.discard(pid)
+                    self._silences.pop(pid, None)
                     self._siblings.forget(pid)
                 self._counts.add(families.WORKER_DEATHS, ())
                 log("a worker died", logging.ERROR, worker=pid, status=status)
@@ -125,6 +128,7 @@ class Supervisor:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "weald_server.worker"],
             stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             env={"WEALD_THREADS": threads, **os.environ},
             process_group=0,  # Ctrl-C reaches the supervisor alone, which passes it on once
         )
@@ -132,6 +136,8 @@ class Supervisor:
             self._workers[worker.pid] = worker
         orders = str(self._registry.root), self._settings, Worker(self._target, first)
         assert worker.stdin
+        assert worker.stdout
+        os.set_blocking(worker.stdout.fileno(), False)
         with suppress(BrokenPipeError):  # it has died already, which will be seen
             os.write(worker.stdin.fileno(), msgspec.json.encode(orders) + b"\n")
 
@@ -141,6 +147,19 @@ class Supervisor:
         while len(self._ready) < len(self._workers) and not self._stop.wait(_POLL_SECONDS):
             if self._dead():
                 raise WealdError("a worker could not start; the log above says why")
+
+    def _kill_the_silent(self) -> None:
+        """Silence is counted in polls, so a pause of this process is held against no worker."""
+        for pid, worker in self._workers.items():
+            assert worker.stdout
+            if worker.stdout.read():
+                self._silences[pid] = 0.0
+            elif pid in self._silences:
+                self._silences[pid] += _POLL_SECONDS
+                if self._silences[pid] > self._settings.hung_seconds:
+                    log("a worker hangs", logging.ERROR, worker=pid)
+                    del self._silences[pid]
+                    worker.kill()
 
     def _dead(self) -> list[int]:
         return [pid for pid, worker in self._workers.items() if worker.poll() is not None]
@@ -164,13 +183,9 @@ class Supervisor:
 
 def _reserved(wanted: Address, flag: str) -> socket.socket:
     """A socket that keeps the port for the workers, and takes no connections itself."""
-    family = socket.AF_INET6 if ":" in wanted.host else socket.AF_INET
-    try:
-        # Without sharing at first, or this server would join another's workers unnoticed.
-        with socket.create_server(wanted, family=family) as alone:
-            address = alone.getsockname()
-    except OSError:
-        raise wanted.unavailable(flag) from None
+    # Without sharing at first, or this server would join another's workers unnoticed.
+    with wanted.listen(flag) as alone:
+        family, address = alone.family, alone.getsockname()
     held = socket.socket(family)
     for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
         held.setsockopt(socket.SOL_SOCKET, option, 1)

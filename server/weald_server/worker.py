@@ -1,16 +1,21 @@
-"""One of a supervisor's workers. Its orders are a line on standard input."""
+"""One of a supervisor's workers. Its orders come on standard input, and its pulse goes out."""
 
 import logging
 import os
 import sys
 import threading
+import time
+from contextlib import suppress
 
 import msgspec
 
 from weald.errors import WealdError
 from weald_server import logs
-from weald_server.server import Server, Worker, stop_signal, tune_interpreter
+from weald_server.interpreter import stop_signal, tune_interpreter
+from weald_server.server import Server, Worker
 from weald_server.settings import Settings
+
+_BEAT_SECONDS = 0.25
 
 
 def main() -> None:
@@ -19,7 +24,7 @@ def main() -> None:
     logs.to_stderr()
     tune_interpreter()
     with stop_signal() as stop:
-        threading.Thread(target=_follow_supervisor, args=(stop,), daemon=True).start()
+        threading.Thread(target=_beat, args=(stop,), daemon=True).start()
         try:
             with Server(registry, settings, worker=worker):
                 stop.wait()
@@ -28,9 +33,12 @@ def main() -> None:
             sys.exit(1)
 
 
-def _follow_supervisor(stop: threading.Event) -> None:
-    """The pipe closes when the supervisor ends, however it does, so no worker is left behind."""
-    os.read(sys.stdin.fileno(), 1)
+def _beat(stop: threading.Event) -> None:
+    """The pipe breaks when the supervisor ends, however it does, so no worker is left behind."""
+    with suppress(BrokenPipeError):
+        while True:
+            os.write(sys.stdout.fileno(), b".")
+            time.sleep(_BEAT_SECONDS)
     stop.set()
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from weald.axes import linear
 from weald_server.dashboard import formats, render
 from weald_server.dashboard.charts import Point, Timeline
-from weald_server.dashboard.formats import DAY, HOUR
 from weald_server.monitor import views
+from weald_server.timing import DAY, HOUR
 
 NOW = 1_750_000_000  # 15 June 2025, 15:06:40 UTC
 VALUES = st.floats(-1e100, 1e100)
@@ -74,7 +74,7 @@ class Fixed:
             *("log_loss", 0.6, 0.4, "held_out", 0.7, None, None, (), 0.0, ()),
             {"age": views.Share(None, None, 0)},
         )
-        last, progress = replace(last, **dict(outcomes)), views.Progress(0, 250, 900)
+        last, progress = replace(last, **dict(outcomes)), views.Progress(0, 250)
         status = views.ModelStatus(
             *("risk", "healthy", views.Serving(live, {}, 0, (), ())),
             views.Traffic(NOW - DAY, DAY, 300, 300, 0, 0.001, 0.002),

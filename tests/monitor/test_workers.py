@@ -78,6 +78,17 @@ def test_workers_are_one_server_that_outlives_any_of_them(registry, tmp_path):
         assert send_outcomes(restarted.client, 60, 2).repeated
 
 
+def test_a_hung_worker_is_replaced(registry, tmp_path):
+    flags = "--workers", "2", "--hung-seconds", "2", "--state", str(tmp_path / "state")
+    with serving_process(registry, *flags) as (process, ready):
+        hung, sound = ready["workers"]
+        os.kill(hung, signal.SIGSTOP)
+        assert logged(process, "a worker hangs")["worker"] == hung
+        assert logged(process, "a worker died")["worker"] == hung
+        assert logged(process, "worker ready")["worker"] not in (hung, sound)
+        assert is_running(sound)
+
+
 def test_sigterm_drains_every_worker_and_keeps_their_counts(registry, tmp_path):
     state = str(tmp_path / "state")
     flags = "--workers", "2", "--report-seconds", "3600", "--state", state

@@ -1,5 +1,6 @@
 """Addresses to listen on."""
 
+import socket
 from typing import NamedTuple, Self
 
 from weald.errors import InputError
@@ -18,6 +19,13 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def listen(self, flag: str, shared: bool = False) -> socket.socket:
+        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+        try:
+            return socket.create_server(self, family=family, reuse_port=shared)
+        except OSError:
+            raise self.unavailable(flag) from None
 
     def unavailable(self, flag: str) -> InputError:
         return InputError(

@@ -9,7 +9,8 @@ import grpc
 from weald.errors import InputError, InvalidModelError, NotFoundError
 from weald.rollout import LIVE
 from weald_server.adapters.grpc_status import on
-from weald_server.core.core import Call, Core
+from weald_server.core.call import Call
+from weald_server.core.core import Core
 from weald_server.inference import answers, tensors
 from weald_server.inference import inference_pb2 as messages
 from weald_server.inference.answers import Tensor

@@ -16,7 +16,8 @@ from weald_server.adapters import grpc_inference, grpc_stream
 from weald_server.adapters.address import Address
 from weald_server.adapters.grpc_guard import guarded_server
 from weald_server.adapters.grpc_status import abort, on, parsed, refusal
-from weald_server.core.core import Call, Core
+from weald_server.core.call import Call
+from weald_server.core.core import Core
 from weald_server.errors import REFUSALS
 from weald_server.handlers import RPCS
 from weald_server.handlers.rpcs import Rpc
@@ -79,7 +80,7 @@ class _Router(grpc.GenericRpcHandler):
         def add(service: str, name: str, request: Any, rpc: Rpc) -> None:
             lane, behaviour = core.lanes[rpc.lane], _answering(core, name, request, rpc.handler)
             answer: Any = grpc.unary_unary_rpc_method_handler(on(lane, behaviour))
-            refuse = refusal(partial(core.overloaded, name, lane))
+            refuse = refusal(partial(core.overloaded, lane, name))
             self._routes[f"/{service}/{name}"] = lambda: refuse if lane.full else answer
 
         for method in SERVICE.methods:

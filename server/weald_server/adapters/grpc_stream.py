@@ -11,7 +11,8 @@ from weald.errors import InputError
 from weald_client.v1 import stream_pb2 as messages
 from weald_server.adapters.grpc_guard import authorization
 from weald_server.adapters.grpc_status import abort, on, parsed, refusal
-from weald_server.core.core import Call, Core
+from weald_server.core.call import Call
+from weald_server.core.core import Core
 from weald_server.errors import REFUSALS, NotReadyError, details_of, status_of
 from weald_server.handlers import RPCS
 

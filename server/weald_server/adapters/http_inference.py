@@ -17,7 +17,8 @@ from starlette.routing import Route
 from weald.errors import InputError, LimitError
 from weald.rollout import LIVE
 from weald_server.adapters.http_guard import error_response
-from weald_server.core.core import Call, Core
+from weald_server.core.call import Call
+from weald_server.core.core import Core
 from weald_server.errors import REFUSALS
 from weald_server.inference import answers, tensors
 from weald_server.inference.answers import Tensor
@@ -85,7 +86,7 @@ def _endpoint(core: Core, rpc: str, handler: Handler) -> Callable[[Request], Awa
             # Before the body is read, and again since that can take a while.
             body = None if lane.full else await _body(request, most_mib)
             if body is None or lane.full:
-                raise core.overloaded(rpc, lane)
+                raise core.overloaded(lane, rpc)
             reply: Future[Response] = lane.submit(core.run, rpc, handler, (request, body), math.inf)
             return await asyncio.wrap_future(reply)
         except REFUSALS as error:

@@ -74,11 +74,7 @@ class HttpServer:
     ) -> None:
         wanted = Address.parse(host.settings.http)
         host.guard.permit_listening(wanted.host, "--http")
-        family = socket.AF_INET6 if ":" in wanted.host else socket.AF_INET
-        try:
-            listener = socket.create_server(wanted, family=family, reuse_port=shared)
-        except OSError:
-            raise wanted.unavailable("--http") from None
+        listener = wanted.listen("--http", shared)
         # asyncio sets this only on sockets that it made, and without it a reply can wait 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.address = Address(wanted.host, listener.getsockname()[1])

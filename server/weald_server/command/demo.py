@@ -19,7 +19,7 @@ def demo(
     from weald_server import logs
     from weald_server.demo import story
     from weald_server.demo.compiling import compiling
-    from weald_server.server import stop_signal
+    from weald_server.interpreter import stop_signal
 
     logs.to_stderr()
     logging.getLogger("weald").setLevel(logging.ERROR)  # the story tells of alarms itself

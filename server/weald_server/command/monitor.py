@@ -23,8 +23,8 @@ def monitor(
 ) -> None:
     """Run the one monitor of several servers, which name its gRPC port with --monitor."""
     from weald_server import logs
+    from weald_server.interpreter import stop_signal
     from weald_server.monitor_server import MonitorServer
-    from weald_server.server import stop_signal
 
     logs.to_stderr()
     with stop_signal() as stop, MonitorServer(registry, Settings(**settings)):

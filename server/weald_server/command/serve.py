@@ -44,7 +44,8 @@ def serve(
 ) -> None:
     """Serve a registry's models, and follow its changes."""
     from weald_server import logs
-    from weald_server.server import Server, stop_signal, tune_interpreter
+    from weald_server.interpreter import stop_signal, tune_interpreter
+    from weald_server.server import Server
     from weald_server.supervisor import Supervisor
 
     logs.to_stderr()

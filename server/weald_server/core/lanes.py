@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, Literal
@@ -18,7 +18,7 @@ _NICENESS = 10  # a tenth of a core that scoring also wants
 _here = threading.local()
 
 
-class Lane(Executor):
+class Lane:
     """An adapter submits a call only if the lane is not `full`."""
 
     def __init__(self, name: LaneName, threads: int, queue: int) -> None:
@@ -52,11 +52,9 @@ class Lane(Executor):
         self.start(job)
         return future
 
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+    def close(self) -> None:
         for _ in range(self.threads):
-            self._jobs.put(ended := threading.Event())
-            if wait:
-                ended.wait()
+            self._jobs.put(threading.Event())
 
     @contextmanager
     def lending_place(self) -> Iterator[None]:

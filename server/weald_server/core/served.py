@@ -3,21 +3,21 @@
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from numba.core import event
 
 from weald.analysis.drift import Tally
 from weald.analysis.feedback import Grader
 from weald.errors import InvalidModelError
 from weald.forest import Forest
 from weald.model import Model, file
+from weald_server.compiling import on_first_compile
 from weald_server.logs import log, log_fault
 from weald_server.metrics.counts import Counts, Labels
 from weald_server.settings import MIB
 
 # A file's size and time of change, which tell when to read it again.
 Stamp = tuple[int, int]
+
+_COMPILING = "compiling the kernels for this machine, which can take a minute; they are cached"
 
 
 @dataclass(slots=True, eq=False)
@@ -68,7 +68,7 @@ def warmed(name: str, version: int, model: Model, stamp: Stamp) -> Served:
     started = time.monotonic()
     try:
         forest = Forest(model)
-        with event.install_listener("numba:compile", _CompileNotice()):
+        with on_first_compile(lambda: log(_COMPILING)):
             forest.warm()
     except Exception as error:
         raise _unloadable(f"version {version} of {name!r}", error) from None
@@ -80,17 +80,3 @@ def warmed(name: str, version: int, model: Model, stamp: Stamp) -> Served:
 def _unloadable(what: str, error: Exception) -> InvalidModelError:
     log_fault("fault in loading", error, file=what)
     return InvalidModelError(f"{what}: loading failed with {type(error).__name__}; see the log")
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """numba announces only what it did not find in its cache."""
-
-    _said = False
-
-    def on_start(self, _: Any) -> None:
-        if not self._said:
-            self._said = True
-            log("compiling the kernels for this machine, which can take a minute; they are cached")
-
-    def on_end(self, _: Any) -> None:
-        pass

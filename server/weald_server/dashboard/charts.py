@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from weald.axes import Axis, linear
 from weald_server.dashboard import formats
-from weald_server.dashboard.formats import DAY, HOUR, MINUTE
+from weald_server.timing import DAY, HOUR, MINUTE
 
 _MOST_TICKS = 6
 _MOST_DOTS = 12

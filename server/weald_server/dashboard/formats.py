@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 
-MINUTE, HOUR, DAY = 60, 3600, 86_400
+from weald_server.timing import DAY
+
 _LONGEST_NAME = 72
 # Control codes, and the marks that would reverse the sentence around a name.
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")

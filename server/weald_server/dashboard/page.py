@@ -12,9 +12,9 @@ import jinja2
 
 from weald.errors import InputError, WealdError
 from weald_server.dashboard import formats, panels, words
-from weald_server.dashboard.formats import DAY, HOUR
 from weald_server.errors import details_of, status_of
 from weald_server.monitor.views import State, Viewable
+from weald_server.timing import DAY, HOUR
 
 SPANS = {
     "hour": HOUR,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from weald.analysis.alarm import CLEAR_SEVERITY
 from weald_server.dashboard import formats
 from weald_server.dashboard.charts import Mark, Plot, Point, Timeline, against_diagonal
-from weald_server.dashboard.formats import DAY, HOUR, MINUTE
 from weald_server.monitor.drift import MOST_FEATURES
 from weald_server.monitor.views import Bin, Distribution, DriftWindow, ModelHistory, OutcomeWindow
+from weald_server.timing import DAY, HOUR, MINUTE
 
 POINTS = 120
 _LEAST_GAP = 2  # percent of the time axis; a shorter pause between windows is not shown

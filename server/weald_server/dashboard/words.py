@@ -20,11 +20,12 @@ from weald_server.monitor.views import (
     VersionChange,
     Viewable,
 )
+from weald_server.timing import DAY, MINUTE
 
 Tone = Literal["alarm", "warning", "unknown", "fine"]
 Window = TypeVar("Window", DriftWindow, OutcomeWindow)
 _MOST_NAMED = 4
-_OLD_OUTCOMES = 45 * formats.DAY  # they may come once a month
+_OLD_OUTCOMES = 45 * DAY  # they may come once a month
 _MISSING, _UNSEEN = "(missing)", "(unseen)"
 _SPECIAL_BINS = {_MISSING: "blank", _UNSEEN: "a new value"}
 _PREDICTION_BASELINES = {
@@ -75,7 +76,7 @@ def findings(status: ModelStatus, now: float, monitor: Viewable | None = None) -
     history = None
     if monitor and (starts := [*filter(None, (status.drift_since, status.outcomes_since))]):
         # Twice the alarm's age, since a faint fault may have shown before it.
-        history = monitor.history(status.name, 2 * max(now - min(starts), formats.MINUTE))
+        history = monitor.history(status.name, 2 * max(now - min(starts), MINUTE))
     found = [*_of_serving(status), *_Reader(status, now, history).findings()]
     return sorted(found, key=lambda each: (each.tone != "alarm", each.tone != "warning"))
 

@@ -4,15 +4,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 
 import numpy as np
-from numba.core import event
 from sklearn.tree import DecisionTreeClassifier
 
 import weald
 from weald.engine.threads import thread_count
 from weald.kernels.shap_block import LANES
+from weald_server.compiling import on_first_compile
 
 
 @contextmanager
@@ -20,7 +19,6 @@ def compiling(announce: Callable[[], None]) -> Iterator[None]:
     """Does nothing unless a kernel is missing from numba's cache."""
     with ExitStack() as stack:
 
-        @cache
         def begin() -> None:
             announce()
             if thread_count() == 1:
@@ -30,14 +28,7 @@ def compiling(announce: Callable[[], None]) -> Iterator[None]:
             helper = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(helper.terminate)
 
-        class Listener(event.Listener):  # type: ignore[misc]
-            def on_start(self, _: object) -> None:
-                begin()
-
-            def on_end(self, _: object) -> None:
-                pass
-
-        with event.install_listener("numba:compile", Listener()):
+        with on_first_compile(begin):
             yield
 
 

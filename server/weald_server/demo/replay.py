@@ -12,8 +12,8 @@ from weald.training import train
 from weald_client import Client
 from weald_server.demo import hospital
 from weald_server.demo.hospital import Cases
-from weald_server.monitor.store import DAY
 from weald_server.server import Server
+from weald_server.timing import DAY
 
 RETRAINING_DAY = 35
 _TRAINING_ROWS = 5000

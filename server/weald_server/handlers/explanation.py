@@ -9,7 +9,7 @@ from weald.forest import Forest
 from weald_client.arrays import read_labels, write_array
 from weald_client.rows import is_readable
 from weald_client.v1 import explanation_pb2 as messages
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.handlers.rpcs import rpc
 
 

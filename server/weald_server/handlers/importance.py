@@ -5,7 +5,7 @@ from typing import Any
 from weald.errors import InputError
 from weald_client.arrays import read_labels
 from weald_client.v1 import importance_pb2 as messages
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.handlers.rpcs import rpc
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from weald.rollout import LIVE
 from weald_client.arrays import write_array
 from weald_client.v1 import models_pb2 as messages
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.handlers.rpcs import rpc
 
 

@@ -13,7 +13,8 @@ from weald.model.arrays import Floats, Integers
 from weald.rollout import LIVE, interface
 from weald_client.arrays import read_array, read_labels
 from weald_client.v1 import monitoring_pb2 as messages
-from weald_server.core.core import Call, Core
+from weald_server.core.call import Call
+from weald_server.core.core import Core
 from weald_server.handlers.rpcs import rpc
 from weald_server.monitor.messages import Graded, Outcomes, Subject
 from weald_server.settings import Settings

@@ -15,13 +15,11 @@ from weald_client.arrays import read_array, write_array
 from weald_client.calls.amounts import read_amounts
 from weald_client.rows import is_readable
 from weald_client.v1 import prediction_pb2 as messages
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.core.lanes import standing_aside
 from weald_server.core.served import Served
 from weald_server.core.shadow import Trial
-from weald_server.errors import OverloadedError
 from weald_server.handlers.rpcs import rpc
-from weald_server.metrics import families
 
 _PLAIN = Forest.predict, Forest.predict_proba
 
@@ -108,10 +106,7 @@ def _method(
             return plain(forest, rows, sigma=sigma, base_margin=base_margin)
 
         if (lane := call.core.lanes["analysis"]).full:
-            call.core.counts.add(families.OVERLOADED, (lane.name,))
-            raise OverloadedError(
-                f"the server is busy, with {lane.queue} analysis calls waiting; try again shortly"
-            )
+            raise call.core.overloaded(lane)
         with standing_aside():
             return lane.submit(copy_context().run, work).result()
 

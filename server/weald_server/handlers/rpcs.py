@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf.message import Message
 
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.core.lanes import LaneName
 
 Handler = TypeVar("Handler", bound=Callable[[Call, Any], Message])

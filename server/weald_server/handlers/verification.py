@@ -6,7 +6,7 @@ from weald.analysis.verification import TIME_LIMIT
 from weald_client.arrays import write_array
 from weald_client.rows import is_readable, write_rows
 from weald_client.v1 import verification_pb2 as messages
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.handlers.prediction import amounts_for
 from weald_server.handlers.rpcs import rpc
 

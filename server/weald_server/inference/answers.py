@@ -11,7 +11,7 @@ from weald.errors import InputError
 from weald.forest import Forest
 from weald.model import Feature, Schema
 from weald.rollout import LIVE
-from weald_server.core.core import Call
+from weald_server.core.call import Call
 from weald_server.core.served import Served
 from weald_server.handlers.prediction import score
 from weald_server.inference.tensors import datatype_of

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +18,17 @@ from weald.analysis.feedback import FeatureBins
 from weald.errors import InputError, WealdError
 from weald.registry import Registry, no_such_model
 from weald_server.errors import MonitorDownError
-from weald_server.logs import log, log_fault
+from weald_server.logs import log
 from weald_server.metrics.counts import Snapshot
 from weald_server.monitor import gauges, traffic, views
 from weald_server.monitor.drift import OpenWindow
 from weald_server.monitor.ledger import Ledger
 from weald_server.monitor.messages import Outcomes, Report
-from weald_server.monitor.store import DAY, HOUR, Store
+from weald_server.monitor.store import Store
 from weald_server.monitor.watched import Standing, Watched
 from weald_server.monitor.watchers import Watchers
 from weald_server.settings import Settings
+from weald_server.timing import DAY, HOUR, repeat
 
 Clock = Callable[[], float]
 
@@ -55,7 +57,8 @@ class Monitor:
         self._lock, self._ticking = threading.Lock(), threading.Lock()
         self._restore()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="weald-monitor", daemon=True)
+        ticks = partial(repeat, "the monitor", self.tick, settings.report_seconds, self._stopping)
+        self._thread = threading.Thread(target=ticks, name="weald-monitor", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -196,13 +199,6 @@ class Monitor:
         self._senders = {name: s for name, s in self._senders.items() if s.expires > oldest}
         with suppress(MonitorDownError), self._store.writing():
             self._store.prune(now, self._settings.retention_days * DAY)
-
-    def _run(self) -> None:
-        while not self._stopping.wait(self._settings.report_seconds):
-            try:
-                self.tick()
-            except Exception as error:  # one bad tick must not be the last
-                log_fault("fault in the monitor", error)
 
 
 def _open_store(registry: Registry, settings: Settings) -> tuple[Store, str | None]:

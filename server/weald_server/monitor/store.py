@@ -13,10 +13,10 @@ from weald_server.errors import MonitorDownError
 from weald_server.logs import log
 from weald_server.metrics.families import DURATION
 from weald_server.monitor.messages import decode, encode
+from weald_server.timing import DAY, HOUR, MINUTE
 
 Value = TypeVar("Value")
 
-MINUTE, HOUR, DAY = 60, 3600, 86_400
 MINUTES_KEPT = 2 * DAY  # older traffic is kept by the hour
 IDS_KEPT = 30 * DAY
 TRAFFIC_COLUMNS = ["rows", "errors", *(f"calls{n}" for n in range(len(DURATION.buckets) + 1))]

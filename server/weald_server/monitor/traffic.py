@@ -5,8 +5,9 @@ from bisect import bisect_left
 from itertools import accumulate
 
 from weald_server.metrics.families import DURATION
-from weald_server.monitor.store import DAY, HOUR, MINUTE, MINUTES_KEPT, TRAFFIC_COLUMNS, Store
+from weald_server.monitor.store import MINUTES_KEPT, TRAFFIC_COLUMNS, Store
 from weald_server.monitor.views import Traffic
+from weald_server.timing import DAY, HOUR, MINUTE
 
 _NONE = [0] * len(TRAFFIC_COLUMNS)
 _STEPS = [MINUTE * n for n in (1, 2, 5, 10, 15, 30)] + [HOUR * n for n in (1, 2, 3, 6, 12)]

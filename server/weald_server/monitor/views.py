@@ -46,7 +46,6 @@ class Progress:
 
     rows: int
     rows_needed: int
-    seconds_needed: float
 
 
 @dataclass(frozen=True)

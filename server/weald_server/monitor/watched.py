@@ -15,8 +15,9 @@ from weald_server.monitor import drift, traffic, views
 from weald_server.monitor.drift import OpenWindow
 from weald_server.monitor.ledger import Ledger
 from weald_server.monitor.messages import Counted, Outcomes
-from weald_server.monitor.store import DAY, Store
+from weald_server.monitor.store import Store
 from weald_server.settings import Settings
+from weald_server.timing import DAY
 
 # A verdict on traffic this old says nothing of today's.
 _STALE_SECONDS = 30 * DAY
@@ -201,9 +202,7 @@ class Watched:
             drift=window,
             drift_since=standing.drift_alarm.since,
             drift_progress=views.Progress(
-                open_window.rows if open_window else 0,
-                settings.drift_window_rows,
-                settings.drift_window_seconds,
+                open_window.rows if open_window else 0, settings.drift_window_rows
             ),
             outcome_state=outcome_state,
             outcomes=standing.outcomes,
@@ -211,7 +210,6 @@ class Watched:
             outcome_progress=views.Progress(
                 next((ledger.rows for ledger in reversed(self.ledgers.values())), 0),
                 settings.outcome_window_rows,
-                settings.outcome_window_seconds,
             ),
         )
 
