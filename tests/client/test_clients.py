@@ -103,6 +103,29 @@ def test_gathered_calls_keep_their_own_answers_and_errors(running):
     assert running.metric("weald_calls_total") - before < 50
 
 
+def test_gathered_arrays_keep_their_own_options_and_values(running):
+    async def work(client):
+        buffer = np.empty((1, 3))
+
+        async def reusing(row, **options):
+            buffer[0] = row
+            return await client.predict_proba("m", buffer, **options)
+
+        return await asyncio.gather(
+            client.predict_proba("m", X[:1]),  # the first goes alone
+            reusing(X[0], version=1.0),
+            *(reusing(X[at], version=1, spread=at % 2 == 1) for at in range(20)),
+            reusing(X[0], version=1.0, spread=False),
+            return_exceptions=True,
+        )
+
+    _, wrong, *replies, wrong_too = with_async_client(running.address, work)
+    assert type(wrong) is type(wrong_too) is wc.NotFoundError
+    assert [each.spread is not None for each in replies] == [False, True] * 10
+    values = np.vstack([each.values for each in replies])
+    np.testing.assert_allclose(values, BAGGED.predict_proba(X[:20]))
+
+
 def test_threads_are_gathered_too(running):
     before = running.metric("weald_calls_total")
     with wc.Client(running.address) as client, ThreadPoolExecutor(40) as pool:

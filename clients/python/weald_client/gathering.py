@@ -3,15 +3,16 @@
 import copy
 import threading
 from collections import deque
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from concurrent.futures import InvalidStateError
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from weald_client.arrays import read_array, write_array
-from weald_client.calls import Exchange, Reply, prediction
+from weald_client.calls import Exchange, Reply, prediction, version_text
 from weald_client.connections import Connections
 from weald_client.errors import ClientError, InputError, LimitError
 from weald_client.runtimes import Runtime, remaining
@@ -63,7 +64,10 @@ class Gatherer:
         model, X = args
         if type(X) is not np.ndarray or X.ndim != 2 or len(X) != 1 or X.dtype.kind != "f":
             return None
-        kind = build, model, X.dtype, X.size, *map(options.get, ("version", "spread", "test_call"))
+        kind: Hashable = build, model, X.dtype, X.size
+        if options:  # the version as it is sent, since 1 and 1.0 are equal only here
+            version = version_text(options.get("version"))
+            kind = kind, version, options.get("spread"), options.get("test_call")
 
         def merge(rows: list[Any]) -> Exchange[Reply]:
             return build(model, np.concatenate(rows), **options)
@@ -122,11 +126,13 @@ class Gatherer:
                 for caller in callers:
                     _settle(caller.future, caller.future.set_exception, copy.copy(error))
             return
-        shared = vars(reply)
-        own = [(name, shared[name]) for name in BY_ROW[exchange.rpc] if shared[name] is not None]
-        for row, (_, _, future) in enumerate(callers):
-            fields = shared | {name: _row(values, row) for name, values in own}
-            _settle(future, future.set_result, type(reply)(**fields))
+        by_row = BY_ROW[exchange.rpc]
+        fields = [
+            _rows(values) if name in by_row and values is not None else repeat(values)
+            for name, values in vars(reply).items()
+        ]
+        for (_, _, future), own in zip(callers, map(type(reply), *fields), strict=True):
+            _settle(future, future.set_result, own)
 
 
 def _kind(exchange: Exchange[Any]) -> Hashable | None:
@@ -164,10 +170,11 @@ def _merged(exchanges: list[Exchange[Any]]) -> Exchange[Any]:
     return replace(exchanges[0], request=merged)
 
 
-def _row(values: Any, row: int) -> Any:
+def _rows(values: Any) -> Iterable[Any]:
+    """Each row's part of an array, or of a list with an array for each target."""
     if type(values) is np.ndarray:
-        return values[row : row + 1]
-    return [target[row : row + 1] for target in values]
+        return values[:, None]
+    return map(list, zip(*map(_rows, values), strict=True))
 
 
 def _settle(future: Any, setter: Any, outcome: object) -> None:
