@@ -67,6 +67,24 @@ def test_typed_rows_get_a_readable_reply(raw_predict):
     assert shown["predictions"]["values"] == FOREST.predict([RECORD]).tolist()
 
 
+def test_records_are_read_by_name_and_must_name_the_same(raw_predict):
+    def predict(*records):
+        request = json_format.ParseDict(
+            {"model": "m", "rows": {"records": [*records]}}, PredictRequest()
+        )
+        reply = PredictResponse.FromString(raw_predict(request.SerializeToString()))
+        return list(reply.predictions.values)
+
+    first, *others = FOREST.schema.names
+    for odd in (0, None, True, "0.25"):
+        records = [RECORD | {first: odd}, {name: -at for at, name in enumerate([*others, first])}]
+        assert predict(*records) == FOREST.predict(records).tolist()
+    lacking = dict.fromkeys(others, 0.5)
+    for record, named in [(lacking, first), (lacking | {"typo": 0.5}, "typo")]:
+        with pytest.raises(grpc.RpcError, match=f"rows 0 and 1 differ in naming .*{named}"):
+            predict(RECORD, record)
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [

@@ -40,8 +40,7 @@ def write_array(message: data.Array, array: np.ndarray, readable: bool = False) 
     message.type = kind = _BY_DTYPE.get(array.dtype) or _BY_KIND[array.dtype.kind]
     message.shape.extend(array.shape)
     if readable:
-        message.values.SetInParent()
-        message.values.extend(_for_json(array.tolist()))
+        _write_list(message.values, array.tolist())
     elif kind == data.DATA_TYPE_TEXT:
         texts = array.ravel().tolist()
         codes = {text: code for code, text in enumerate(dict.fromkeys(texts))}
@@ -141,9 +140,20 @@ def _written_out(message: data.Array) -> np.ndarray:
         raise InputError("an array's values must be numbers, in lists of one length") from None
 
 
+def _write_list(message: ListValue, values: list[Any]) -> None:
+    """Not `ListValue.extend` alone, which takes several times as long over a number."""
+    message.SetInParent()
+    add = message.values.add
+    for value in values:
+        if type(value) is float and math.isfinite(value):
+            add().number_value = value
+        elif type(value) is list:
+            _write_list(add().list_value, value)
+        else:
+            message.append(_for_json(value))
+
+
 def _for_json(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_for_json(element) for element in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     return str(value) if isinstance(value, int) and abs(value) > _EXACT_INTEGERS else value

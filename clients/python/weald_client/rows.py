@@ -10,7 +10,7 @@ import numpy as np
 
 from weald_client.arrays import read_array, read_list, read_value, write_array
 from weald_client.errors import InputError
-from weald_client.tables import NUMERIC_KINDS, PLAIN_NUMBERS, to_table
+from weald_client.tables import NUMERIC_KINDS, PLAIN_NUMBERS, differing_records, to_table
 from weald_client.v1 import data_pb2 as data
 
 _OTHER_TYPE = -1
@@ -45,14 +45,14 @@ def is_readable(message: data.Rows) -> bool:
 
 
 def read_rows(message: data.Rows, features: Sequence[str], named: bool = True) -> Any:
-    """The rows as an array, lists, a dict of columns or records, for a model to check.
+    """The rows as an array or a dict of columns, for a model to check.
 
     `features` are the model's names, and `named` is false if it was trained without any.
     """
     if not message.HasField("matrix"):
         if not message.records:
             raise InputError("the request has no rows; send records or a matrix")
-        return [_record(record.fields) for record in message.records]
+        return _from_records([record.fields for record in message.records], features)
     if message.records:
         raise InputError("the rows have both records and a matrix; send one")
 
@@ -79,9 +79,28 @@ def read_rows(message: data.Rows, features: Sequence[str], named: bool = True) -
     return columns
 
 
-def _record(fields: Any) -> dict[str, Any]:
-    # A map's `items` is written in Python, and most values are numbers.
-    return {name: (value := fields[name]).number_value or read_value(value) for name in fields}
+def _from_records(records: list[Any], features: Sequence[str]) -> Any:
+    """A matrix if they hold just the features, as numbers, and otherwise a dict of columns."""
+    given = set(records[0])
+    complete = given == set(features)
+    names = features if complete else sorted(given)
+    _check_sizes(records, given)
+    # Going through a map's own keys is slow, and most values are numbers.
+    cells = [
+        (value := record[name]).number_value or read_value(value)
+        for record in records
+        for name in names
+    ]
+    _check_sizes(records, given)  # looking up a name that a record lacks has added it
+    if complete and PLAIN_NUMBERS.issuperset(map(type, cells)):
+        return np.array(cells, np.float64).reshape(len(records), len(names))
+    return {name: cells[column :: len(names)] for column, name in enumerate(names)}
+
+
+def _check_sizes(records: list[Any], names: set[str]) -> None:
+    for number, record in enumerate(records):
+        if len(record) != len(names):
+            raise differing_records(number, set(record) ^ names)
 
 
 def _packed(message: data.Rows, index: int, column: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Takes rows as callers have them apart, without importing any data frame library."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -44,6 +44,13 @@ def to_table(X: Any) -> Table:
     )
 
 
+def differing_records(number: int, odd: Iterable[Any]) -> InputError:
+    return InputError(
+        f"rows 0 and {number} differ in naming {sorted(map(str, odd))[:8]}; "
+        "give every row the same features, with None for a missing value"
+    )
+
+
 def _from_array(array: np.ndarray) -> Table:
     if array.dtype.names:
         return to_table({name: array[name] for name in array.dtype.names})
@@ -82,10 +89,7 @@ def _from_records(records: Sequence[Any]) -> Table:
     for number, record in enumerate(records):
         if not isinstance(record, Mapping) or record.keys() != names:
             odd = set(record) ^ set(names) if isinstance(record, Mapping) else names
-            raise InputError(
-                f"rows 0 and {number} differ in naming {sorted(map(str, odd))[:8]}; "
-                "give every row the same features, with None for a missing value"
-            )
+            raise differing_records(number, odd)
     return Table(_from_lists([[record[name] for name in names] for record in records]), list(names))
 
 
