@@ -188,6 +188,7 @@ def test_bad_feedback_is_refused_whole(start):
             ({"id": None}, InputError, "needs an id"),
             ({"version": 9}, NotFoundError, "no version"),
             ({"labels": None}, InputError, "their labels"),
+            ({"labels": [[1.0], [1.0, 2.0]]}, InputError, "column or table"),
             ({"labels": y[:2]}, InputError, "each of the 3 rows"),
             ({"labels": [1.0, np.nan, 2.0]}, InputError, "row 1"),
             ({"labels": [1.0, 2.0, 1e200]}, InputError, "row 2"),

@@ -65,12 +65,11 @@ def write_labels(message: data.Array, labels: Any) -> None:
     """Fill `message` with a caller's true outcomes, unless they are None."""
     if labels is None:
         return
-    array = np.asarray(labels)
-    if array.dtype.kind in "fiub":
-        write_array(message, array)
-        return
-    try:  # written out, since the entries may differ in type, and the server names a wrong one
-        message.values.extend(np.asarray(labels, object).tolist())
+    try:
+        if (array := np.asarray(labels)).dtype.kind in "fiub":
+            write_array(message, array)
+        else:  # written out, since the entries may differ in type, and the server names a wrong one
+            message.values.extend(np.asarray(labels, object).tolist())
     except (TypeError, ValueError):
         raise InputError("labels must be a column or table of text or numbers") from None
 

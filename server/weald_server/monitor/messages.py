@@ -48,9 +48,9 @@ class Graded:
 
     @classmethod
     def of(cls, version: int, times: Floats, sums: Sums) -> "Graded":
-        # The first and the last time are each one patient's, so they are rounded to the minute.
+        # Each of these times can be one patient's, so they are rounded to the minute.
         start, end = float(times.min() // 60 * 60), float(-(-times.max() // 60) * 60)
-        return cls(start, float(times.mean()), end, (version,), sums)
+        return cls(start, round(times.mean() / 60) * 60.0, end, (version,), sums)
 
     def __add__(self, other: "Graded") -> "Graded":
         sums = self.sums + other.sums
