@@ -1,6 +1,5 @@
 """`Forest`: a model that is ready to answer."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -19,11 +18,9 @@ from weald.analysis.spread import Spread
 from weald.analysis.verification import TIME_LIMIT, Verification, Verifier
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
-from weald.engine.shortcut import Shortcut
-from weald.engine.threads import map_slices
+from weald.engine.predictor import Predictor
 from weald.engine.traversal import Traversal
 from weald.errors import InputError, NotApplicableError
-from weald.kernels.sweep import BLOCK
 from weald.model import Model, Schema
 from weald.model.arrays import Floats, Indices
 
@@ -51,16 +48,15 @@ class Forest:
 
     @cached_property
     def _traversal(self) -> Traversal:
-        return Traversal(self.model)
+        return Traversal(self.model, self._encoder.screen)
 
     @cached_property
-    def _shortcut(self) -> Shortcut:
-        return Shortcut(self.model, self._encoder, self._traversal)
+    def _predictor(self) -> Predictor:
+        return Predictor(self.model, self._encoder, self._traversal)
 
     def warm(self) -> None:
         """Do now what the first calls would: lay the trees out, and compile or load the kernels."""
-        self._traversal.warm()
-        _ = self._shortcut
+        _ = self._traversal.walk, self._traversal.sweep
         rows = self.encode(np.empty((0, len(self.schema.features))))
         outcomes.scores(self.schema.targets[0], self.margin(rows))
         self.similarity(rows)
@@ -80,9 +76,9 @@ class Forest:
         """Labels or values: (rows,), or (rows, targets) if there are several."""
         if sigma is not None:
             return self._noise.predictions(*self._with_errors(X, sigma, base_margin))
-        plain = self.schema.task == "regression" and base_margin is None
-        if plain and (values := self._shortcut.scores(X)) is not None:
-            return values[:, 0]
+        if base_margin is None and len(self._labels) == 1 and not self.schema.targets[0].cutoff:
+            (labels,), (scores,) = self._labels, self._predictor.scores(X)
+            return labels[scores.argmax(axis=1)] if len(labels) else scores[:, 0]
         margins = self.margin(X, base_margin=base_margin)
         columns = [
             labels[outcomes.choices(target, margins)]
@@ -100,18 +96,18 @@ class Forest:
             )
         if sigma is not None:
             each = self._noise.scores(*self._with_errors(X, sigma, base_margin))
-            return each[0] if len(each) == 1 else each
-        if base_margin is None and (probabilities := self._shortcut.scores(X)) is not None:
-            return probabilities
-        margins = self.margin(X, base_margin=base_margin)
-        each = [outcomes.scores(target, margins) for target in self.schema.targets]
+        elif base_margin is None:
+            each = self._predictor.scores(X)
+        else:
+            margins = self.margin(X, base_margin=base_margin)
+            each = [outcomes.scores(target, margins) for target in self.schema.targets]
         return each[0] if len(each) == 1 else each
 
     def margin(self, X: Any, *, sigma: Any = None, base_margin: Any = None) -> Floats:
         """(rows, outputs), before the link. `base_margin` replaces the model's starting value."""
         if sigma is not None:
             return self._noise.margins(*self._with_errors(X, sigma, base_margin))
-        margins = self._map(X, self._traversal.margins)
+        margins = self._predictor.margins(X)
         if base_margin is not None:
             margins += self._checked_base(base_margin, len(margins)) - self.model.trees.base
         return margins
@@ -145,7 +141,7 @@ class Forest:
 
     def leaf_indices(self, X: Any) -> Indices:
         """(rows, trees): as `leaves`, but each is an index into the model's leaf arrays."""
-        return self._map(X, self._traversal.leaves)
+        return self._predictor.map(X, self._traversal.leaves)
 
     def spread(self, X: Any, *, chosen: bool = False) -> Any:
         """The standard deviation of a bagged forest's trees' answers, shaped as `predict_proba`.
@@ -153,7 +149,7 @@ class Forest:
         For a regression, or with `chosen` for just the predicted class, it is shaped as `predict`.
         """
         chosen = chosen or self.schema.task == "regression"
-        deviation = self._map(X, partial(self._spread, chosen=chosen))
+        deviation = self._predictor.map(X, partial(self._spread, chosen=chosen))
         if len(self.schema.targets) == 1:
             return deviation[:, 0] if chosen else deviation
         ends = np.cumsum([len(target.classes) for target in self.schema.targets])
@@ -258,7 +254,7 @@ class Forest:
 
     def outlier_score(self, X: Any) -> Floats:
         """(rows,): from 0 to 1, and higher for a row that is less like the reference rows."""
-        return self._map(X, self._outlier_scorer)
+        return self._predictor.map(X, self._outlier_scorer)
 
     def outlier_percentile(self, scores: Any) -> Floats:
         """For each of `outlier_score`'s scores, the percentage of reference rows below it."""
@@ -310,17 +306,6 @@ class Forest:
             None if base is None else self._checked_base(base, len(rows)) - self.model.trees.base
         )
         return rows, read_amounts("sigma", sigma, self.schema, rows, X), shift
-
-    def _map(self, X: Any, work: Callable[[Floats], np.ndarray]) -> np.ndarray:
-        table = self._encoder.table(X)
-        parts = map_slices(
-            lambda part: work(self._encoder.encode(table, part)),
-            len(table),
-            self._traversal.row_cost,
-            BLOCK if self._traversal.sweep_from <= BLOCK else 1,
-            8 * len(self.schema.features),
-        )
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _labelled(self, X: Any, labels: Any) -> tuple[Floats, Floats]:
         rows = self.encode(X).values

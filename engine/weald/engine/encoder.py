@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from weald.engine.tables import TableReader
 from weald.errors import InputError, RowError
 from weald.kernels import cells
-from weald.kernels.jit import bind
+from weald.kernels.frozen import with_frozen
+from weald.kernels.matrix import Screen
 from weald.model import Feature, Schema
 from weald.model.arrays import Floats
 
@@ -37,6 +38,7 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self._features = schema.features
         self._reader = TableReader(schema)
+        self._plain_row = (len(schema.features),) if self._reader.all_numbers else None
         rules = []
         vocabulary: list[tuple[float, int]] = []
         for feature in schema.features:
@@ -48,18 +50,22 @@ class Encoder:
             feature.kind == "category" or bool(feature.missing_range or feature.excluded)
             for feature in schema.features
         ]
-        self.rules = cells.Rules(
+        self._rules = cells.Rules(
             table=np.array(rules, np.float64).T.copy(),
             recoded=np.flatnonzero(recoded).astype(np.int32),
             vocabulary=np.array(vocabulary, np.float64).reshape(-1, 2).T.copy(),
         )
+        # Rows that pass the screen need no encoding.
+        self.screen = None if any(recoded) else _screen(self._rules.table)
 
     @cached_property
     def _encode_cells(self) -> Callable[[Floats], int]:
-        return partial(bind(cells.encode_cells, self.rules, np.empty((0, 0))), self.rules)
+        return with_frozen(cells.encode_cells, self._rules, np.empty((0, 0)))
 
     def table(self, X: object) -> np.ndarray | Rows:
         """`X` as something that `encode` takes, a slice at a time."""
+        if type(X) is np.ndarray and X.shape[1:] == self._plain_row and X.dtype.kind == "f":
+            return X
         if not isinstance(X, Rows):
             return self._reader.read(X)
         if X.encoder is not self:
@@ -71,10 +77,10 @@ class Encoder:
             return table.values[part]
         values = np.array(table[part], np.float64, order="C")
         if (fault := self._encode_cells(values)) >= 0:
-            raise self.error(fault, part.start)
+            raise self._error(fault, part.start)
         return values
 
-    def error(self, fault: int, first_row: int = 0) -> RowError:
+    def _error(self, fault: int, first_row: int) -> RowError:
         """What `encode_cells` means by `fault`."""
         cell, problem = divmod(fault, cells.PROBLEM_KINDS)
         row, column = divmod(cell, len(self._features))
@@ -98,6 +104,11 @@ def _rule(feature: Feature, start: int) -> tuple[float, ...]:
         start,
         len(feature.categories or feature.excluded),
     )
+
+
+def _screen(rules: Floats) -> Screen:
+    lowest, highest = rules[cells.LOWEST].max(), rules[cells.HIGHEST].min()
+    return Screen(float(lowest), float(highest), int(rules[cells.ALLOW_MISSING].all()))
 
 
 def _describe(problem: int, feature: Feature) -> str:

@@ -30,7 +30,7 @@ class TableReader:
             for index, feature in enumerate(schema.features)
             if feature.is_text
         }
-        self._all_numbers = not self._codes and all(f.kind != "ignored" for f in schema.features)
+        self.all_numbers = not self._codes and all(f.kind != "ignored" for f in schema.features)
 
     def read(self, X: Any) -> np.ndarray:
         if isinstance(X, np.ndarray):
@@ -57,7 +57,7 @@ class TableReader:
         return self._from_matrix(range(features), array)
 
     def _from_matrix(self, order: Sequence[int], matrix: np.ndarray) -> np.ndarray:
-        if not self._all_numbers or matrix.dtype.kind not in _NUMERIC_KINDS:
+        if not self.all_numbers or matrix.dtype.kind not in _NUMERIC_KINDS:
             return self._from_columns(order, list(matrix.T))
         return matrix if isinstance(order, range) else matrix[:, np.argsort(order)]
 

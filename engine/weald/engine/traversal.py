@@ -1,48 +1,49 @@
-"""Runs encoded rows through a forest, by whichever kernel is quicker for their number."""
+"""Runs rows through a forest, by whichever kernel is quicker for their number."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from weald.engine.layout import lay_out
-from weald.kernels.jit import bind
-from weald.kernels.traverse import sweep_rows, walk_rows
+from weald.kernels.few_rows import walk_rows
+from weald.kernels.frozen import with_frozen
+from weald.kernels.leaves import Ends
+from weald.kernels.link import LINKS
+from weald.kernels.many_rows import sweep_rows
+from weald.kernels.matrix import ANY_MATRIX, PASSES_NOTHING, Screen
 from weald.model import Model
 from weald.model.arrays import Floats, Indices
 
-_Kernel = Callable[[Floats, Floats, Indices], None]
-_NO_FLOATS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
+# (rows, raw, linked, out, reached), as `walk_rows` describes them.
+Kernel = Callable[[np.ndarray, bool, bool, Floats, Indices], bool]
+NO_FLOATS, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 
 
 class Traversal:
-    """Its methods take what `Encoder.encode` returns, and nothing else is safe."""
+    """`leaves` and `margins` take what `Encoder.encode` returns, and nothing else is safe."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, screen: Screen | None = None) -> None:
         self._trees = model.trees
         self.layout = layout = lay_out(model)
         self.sweep_from = layout.costs.sweep_from
         self.row_cost = layout.costs.row + 4 * len(model.schema.features)
+        head = model.schema.targets[0].heads[0]
+        self._ends = Ends(screen or PASSES_NOTHING, LINKS.index(head.link), float(head.scale))
 
     @cached_property
-    def _walk(self) -> _Kernel:
-        layout = self.layout
-        return _bound(walk_rows, layout.ranking, layout.nodes, layout.leaves)
+    def walk(self) -> Kernel:
+        return self._bound(walk_rows, self.layout.value_nodes, self.layout.lineup)
 
     @cached_property
-    def _sweep(self) -> _Kernel:
-        layout = self.layout
-        arrays = layout.ranking, layout.nodes, layout.leaves, layout.questions, layout.crowns
-        return _bound(sweep_rows, *arrays)
-
-    def warm(self) -> None:
-        """Compile the kernels, or load them from the cache."""
-        _ = self._walk, self._sweep
+    def sweep(self) -> Kernel:
+        return self._bound(sweep_rows, self.layout.questions, self.layout.crowns)
 
     def leaves(self, rows: Floats) -> Indices:
         """(rows, trees): each leaf's index in the model's arrays."""
         reached = np.empty((len(rows), self._trees.count), np.int32)
-        (self._walk if len(rows) < self.sweep_from else self._sweep)(rows, _NO_FLOATS, reached)
+        kernel = self.walk if len(rows) < self.sweep_from else self.sweep
+        kernel(rows, False, False, NO_FLOATS, reached)
         return reached
 
     def margins(self, rows: Floats) -> Floats:
@@ -52,12 +53,14 @@ class Traversal:
             median = _weighted_median(trees.leaf_value[self.leaves(rows), 0], trees.tree_weight)
             return median / trees.divisor + trees.base
         margins = np.empty((len(rows), len(trees.base)))
-        (self._walk if len(rows) < self.sweep_from else self._sweep)(rows, margins, _NO_LEAVES)
+        kernel = self.walk if len(rows) < self.sweep_from else self.sweep
+        kernel(rows, False, False, margins, NO_LEAVES)
         return margins
 
-
-def _bound(kernel: Callable[..., None], *arrays: object) -> _Kernel:
-    return partial(bind(kernel, *arrays, _NO_FLOATS, _NO_FLOATS, _NO_LEAVES), *arrays)
+    def _bound(self, kernel: Callable[..., bool], *own_arrays: object) -> Kernel:
+        layout = self.layout
+        fixed = self._ends, layout.ranking, layout.nodes, layout.leaves, *own_arrays
+        return with_frozen(kernel, fixed, ANY_MATRIX, True, True, NO_FLOATS, NO_LEAVES)
 
 
 def _weighted_median(answers: Floats, weight: Floats) -> Floats:

@@ -1,9 +1,10 @@
 """Checks a matrix against the features' rules, and puts it in the form that the trees read."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from weald.kernels.frozen import thaw
 from weald.kernels.jit import inline, kernel
 from weald.kernels.rank import count_below
 from weald.kernels.simd import pointer
@@ -28,11 +29,12 @@ class Rules(NamedTuple):
 
 
 @kernel
-def encode_cells(rules: Rules, matrix: Floats) -> int:
+def encode_cells(address: int, kind: Any, matrix: Floats) -> int:
     """In place, make missing values NaN and numeric categories codes.
 
     Returns -1, or cell number · PROBLEM_KINDS + problem for a bad cell in the first bad row.
     """
+    rules: Rules = thaw(address, kind)
     table, features = rules.table, int(rules.table.shape[1])
     lowest, highest = pointer(table, LOWEST * features), pointer(table, HIGHEST * features)
     allow_missing = pointer(table, ALLOW_MISSING * features)

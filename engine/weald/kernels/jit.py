@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit
+from numba import extending, njit
 
 # In a kernel, int() of a narrower integer stays narrow, so indices are widened with np.int64.
 Int = int | np.int64
@@ -15,6 +15,9 @@ _PART = {
     "no_cfunc_wrapper": True,
     "_nrt": False,
 }
+
+# numba's own decorators carry no types.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 
 def kernel(function: Function) -> Function:

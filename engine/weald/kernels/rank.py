@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from weald.kernels.jit import Int, inline
+from weald.kernels.matrix import Matrix, value_at
 from weald.kernels.simd import Pointer, choose, pointer
 from weald.model.arrays import Floats, Indices
 
@@ -48,7 +49,7 @@ def rank_feature(ranking: Ranking, used: int, values: Pointer, rows: int, out: P
     ranks = np.int64(ranking.start[used + 1] - ranking.start[used])
     if used >= ranking.numeric:
         for row in range(rows):
-            out[row] = _category_rank(values[row], ranks)
+            out[row] = category_rank(values[row], ranks)
         return
     thresholds = pointer(ranking.entries, ranking.start[used])
     for row in range(0, rows, 4):
@@ -67,14 +68,14 @@ def rank_feature(ranking: Ranking, used: int, values: Pointer, rows: int, out: P
 
 
 @inline
-def rank_row(ranking: Ranking, row: Pointer, cells: Pointer) -> None:
+def rank_row(ranking: Ranking, rows: Matrix, row: int, cells: Pointer) -> None:
     for used in range(len(ranking.feature)):
-        value = row[ranking.feature[used]]
+        value = value_at(rows, row, ranking.feature[used])
         ranks = np.int64(ranking.start[used + 1] - ranking.start[used])
         if used < ranking.numeric:
             rank = count_below(pointer(ranking.entries, ranking.start[used]), ranks, value)
         else:
-            rank = _category_rank(value, ranks)
+            rank = category_rank(value, ranks)
         set_cells(ranking, used, rank, value, cells)
 
 
@@ -88,5 +89,5 @@ def set_cells(ranking: Ranking, used: int, rank: int, value: float, cells: Point
 
 
 @inline
-def _category_rank(code: float, ranks: Int) -> int:
+def category_rank(code: float, ranks: Int) -> int:
     return int(choose(code != code, np.float64(ranks - 1), code))

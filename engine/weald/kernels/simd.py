@@ -1,21 +1,21 @@
 """Raw pointers and vectors for numba. LLVM picks the instructions that the CPU has."""
 
 import operator
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.registry import cpu_target
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from weald.kernels.jit import intrinsic
 
 Pointer: TypeAlias = Any
 Vector: TypeAlias = Any
 VECTOR_BYTES, WIDE_BYTES = 32, 128
 
 _INT32 = ir.IntType(32)
-# numba's own decorators carry no types.
-_intrinsic: Callable[[Any], Any] = intrinsic
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -38,7 +38,7 @@ def _splat(builder: Any, vector_type: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT32, vector_type.count)(None))
 
 
-@_intrinsic
+@intrinsic
 def pointer(_: Any, source: Any, offset: Any) -> Any:
     """The address of element `offset` of a contiguous array, or of another pointer.
 
@@ -47,14 +47,25 @@ def pointer(_: Any, source: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = args[0]
-        if isinstance(source, types.Array):
+        if isinstance(source, types.Buffer):
             start = context.make_array(source)(context, builder, start).data
         return builder.gep(start, [context.cast(builder, args[1], offset, types.intp)])
 
     return types.CPointer(source.dtype)(source, offset), generate
 
 
-@_intrinsic
+@intrinsic
+def pointer_to(_: Any, element: Any, address: Any) -> Any:
+    """The same address, as that of another type of element."""
+    result = types.CPointer(element.instance_type)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[1], context.get_value_type(result))
+
+    return result(element, address), generate
+
+
+@intrinsic
 def keep_alive(_: Any, arrays: Any) -> Any:
     """numba frees an array after its last use, so call this after the last use of its pointers."""
     return types.void(arrays), lambda *_: None
@@ -64,7 +75,7 @@ def _define_width(size: int) -> tuple[Any, Any]:
     def vector_of(element: Any) -> _VectorType:
         return _VectorType(element, size * 8 // element.bitwidth)
 
-    @_intrinsic
+    @intrinsic
     def load(_: Any, address: Any, offset: Any) -> Any:
         """The vector that begins at `address[offset]`."""
 
@@ -75,7 +86,7 @@ def _define_width(size: int) -> tuple[Any, Any]:
 
         return vector_of(address.dtype)(address, offset), generate
 
-    @_intrinsic
+    @intrinsic
     def splat(_: Any, value: Any) -> Any:
         """A vector with `value` in every lane."""
 
@@ -92,7 +103,7 @@ load, splat = _define_width(VECTOR_BYTES)
 load_wide, splat_wide = _define_width(WIDE_BYTES)
 
 
-@_intrinsic
+@intrinsic
 def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
@@ -101,7 +112,7 @@ def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
     return types.void(address, offset, vector), generate
 
 
-@_intrinsic
+@intrinsic
 def exceeds(_: Any, values: Any, threshold: Any, if_nan: Any) -> Any:
     """1.0 in the lanes that are above `threshold`, and 0.0 in the others."""
 
@@ -115,7 +126,60 @@ def exceeds(_: Any, values: Any, threshold: Any, if_nan: Any) -> Any:
     return values(values, types.float64, types.float64), generate
 
 
-@_intrinsic
+def _define_comparison(relation: str) -> Any:
+    @intrinsic
+    def compare(_: Any, values: Any, other: Any) -> Any:
+        """A byte for each of the first VECTOR_BYTES floats, all ones where the relation holds."""
+        result = _VectorType(types.uint8, VECTOR_BYTES)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.VectorType(ir.DoubleType(), VECTOR_BYTES)
+            lanes = builder.load(builder.bitcast(args[0], kind.as_pointer()), align=1)
+            holds = builder.fcmp_ordered(relation, lanes, _splat(builder, kind, args[1]))
+            return builder.sext(holds, context.get_value_type(result))
+
+        return result(values, types.float64), generate
+
+    return compare
+
+
+are_above, are_unordered = _define_comparison(">"), _define_comparison("uno")
+
+
+@intrinsic
+def look_up(_: Any, table: Any, indices: Any) -> Any:
+    """In each lane, the lane of `table` that its index names, modulo the number of lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[1].type
+        wrapped, found = builder.and_(args[1], kind([kind.count - 1] * kind.count)), args[0]
+        for lane in map(_INT32, range(kind.count)):
+            entry = builder.extract_element(args[0], builder.extract_element(wrapped, lane))
+            found = builder.insert_element(found, entry, lane)
+        return found
+
+    return table(table, indices), generate
+
+
+@intrinsic
+def spread_bits(_: Any, word: Any) -> Any:
+    """A byte for each bit of `word`, lowest first, with all its bits the same as that one."""
+    result = _VectorType(types.int8, word.bitwidth)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), word.bitwidth))
+        return builder.sext(bits, context.get_value_type(result))
+
+    return result(word), generate
+
+
+def looks_up_quickly() -> bool:
+    """Whether LLVM makes shuffles of `look_up` on this CPU, and not a load for each lane."""
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+avx2" in features
+
+
+@intrinsic
 def sum_lanes(_: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         terms = [builder.extract_element(args[0], _INT32(lane)) for lane in range(vector.lanes)]
@@ -126,13 +190,13 @@ def sum_lanes(_: Any, vector: Any) -> Any:
     return vector.element(vector), generate
 
 
-@_intrinsic
+@intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The number of the lowest bit that is set in a word that is not 0."""
     return word(word), lambda context, builder, _, args: builder.cttz(args[0], cgutils.true_bit)
 
 
-@_intrinsic
+@intrinsic
 def prefetch(_: Any, address: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         at = builder.gep(args[0], [context.cast(builder, args[1], offset, types.intp)])
@@ -145,7 +209,7 @@ def prefetch(_: Any, address: Any, offset: Any) -> Any:
     return types.void(address, offset), generate
 
 
-@_intrinsic
+@intrinsic
 def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """A conditional that stays one: LLVM would make a branch of it, and the CPU mispredict."""
 
@@ -158,7 +222,10 @@ def choose(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 def _define_operator(python_operators: tuple[Any, ...], instruction: str) -> None:
-    """Give vectors an operator, lane by lane. A scalar on the right stands in every lane."""
+    """Give vectors an operator, lane by lane. A scalar on the right stands in every lane.
+
+    A comparison is of signed integers, and sets all the bits of the lanes in which it holds.
+    """
 
     def resolve(_: Any) -> Any:
         return lambda left, right: left if isinstance(left, _VectorType) else None
@@ -168,6 +235,8 @@ def _define_operator(python_operators: tuple[Any, ...], instruction: str) -> Non
         if right != left:
             scalar = context.cast(builder, operand, right, left.element)
             operand = _splat(builder, args[0].type, scalar)
+        if not instruction.isidentifier():
+            return builder.sext(builder.icmp_signed(instruction, args[0], operand), args[0].type)
         fused = ["contract"] if isinstance(left.element, types.Float) else []
         return getattr(builder, instruction)(args[0], operand, flags=fused)
 
@@ -186,3 +255,5 @@ _define_operator((operator.add, operator.iadd), "fadd")
 _define_operator((operator.sub, operator.isub), "fsub")
 _define_operator((operator.mul, operator.imul), "fmul")
 _define_operator((operator.truediv,), "fdiv")
+_define_operator((operator.gt,), ">")
+_define_operator((operator.eq,), "==")

@@ -21,8 +21,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from weald.kernels.jit import inline
-from weald.kernels.simd import VECTOR_BYTES, Pointer, Vector, choose, load, pointer, splat, store
-from weald.model.arrays import Flags, Indices
+from weald.kernels.simd import (
+    VECTOR_BYTES,
+    Pointer,
+    Vector,
+    are_above,
+    are_unordered,
+    choose,
+    load,
+    pointer,
+    splat,
+    store,
+)
+from weald.model.arrays import Flags, Floats, Indices
 
 MASK = VECTOR_BYTES  # bytes; row r is bit r // MASK of byte r % MASK, the order a transpose gives
 BLOCK = 8 * MASK  # rows
@@ -42,6 +53,8 @@ class Questions(NamedTuple):
 
     mark: Indices
     numeric_start: Indices  # (numeric + 1,) each feature's questions, by ascending threshold
+    unranked: Flags  # (used,) the feature has so few questions that each is asked of the values
+    threshold: Floats  # (masks,) of the numeric questions
     flag: Flags  # (masks,) missing values go right, or the members are those that go left
     member_start: Indices  # (category questions + 1,) they are the last masks
     members: Indices
@@ -67,6 +80,23 @@ def mark_rows(
                 values[row] != values[row], np.int64(missing), np.int64(marks[ranks[row]])
             )
             table[mask * MASK + byte] |= bit
+
+
+@inline
+def compare_rows(
+    questions: Questions, used: int, values: Pointer, rows: int, table: Pointer
+) -> None:
+    """Mark every question on a numeric feature that a row answers with "right"."""
+    threshold, start = pointer(questions.threshold, 0), pointer(questions.numeric_start, used)
+    missing = splat(np.uint8(0))
+    for first in range(0, rows, MASK):
+        missing |= are_unordered(pointer(values, first), 0.0) & (1 << (first // MASK))
+    store(table, (1 + used) * MASK, missing)
+    for mask in range(start[0], start[1]):
+        above = splat(np.uint8(0))
+        for first in range(0, rows, MASK):
+            above |= are_above(pointer(values, first), threshold[mask]) & (1 << (first // MASK))
+        store(table, mask * MASK, above)
 
 
 @inline
