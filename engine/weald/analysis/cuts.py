@@ -8,14 +8,13 @@ from weald.model import Model
 
 def cut_features(model: Model) -> Cuts:
     trees, features = model.trees, model.schema.features
-    order = np.argsort(trees.feature, kind="stable")
-    bounds = np.searchsorted(trees.feature[order], np.arange(len(features) + 1))
     start = np.zeros(len(features) + 1, np.int32)
     cut = np.zeros(trees.splits, np.int32)
     gap = np.full((len(features), 2), -1, np.int32)
     edges = [np.empty(0)]
-    for index, feature in enumerate(features):
-        splits = order[bounds[index] : bounds[index + 1]]
+    for index, (feature, splits) in enumerate(
+        zip(features, model.splits_by_feature(), strict=True)
+    ):
         start[index + 1] = first = start[index]
         if feature.kind != "number" or not len(splits):
             continue

@@ -43,12 +43,12 @@ def _plain(name: str, column: np.ndarray) -> tuple[Label, ...]:
 def encode_labels(schema: Schema, columns: Columns) -> Floats:
     """(rows, targets): each true value, or the index of each true class."""
     loss_kind(schema)
-    if len(columns) != len(schema.targets):
+    if len(columns) != len(targets := schema.labelled_targets):
         raise InputError(
-            f"labels have {len(columns)} columns, and the model {len(schema.targets)} targets"
+            f"labels have {len(columns)} columns, and the model {len(targets)} targets"
         )
     truth = np.empty((len(columns[0]), len(columns)))
-    for index, (target, column) in enumerate(zip(schema.targets, columns, strict=True)):
+    for index, (target, column) in enumerate(zip(targets, columns, strict=True)):
         if target.classes:
             codes = {label: code for code, label in enumerate(target.classes)}
             truth[:, index] = [codes.get(label, np.nan) for label in column]
@@ -70,11 +70,11 @@ def loss_kind(schema: Schema) -> Literal["log_loss", "squared_error"]:
 def row_losses(schema: Schema, margins: Floats, truth: Floats) -> Floats:
     """(rows,): the log loss or squared error, as a mean over the targets."""
     total = np.zeros(len(margins))
-    for target, true in zip(schema.targets, truth.T, strict=True):
+    for target, true in zip(schema.labelled_targets, truth.T, strict=True):
         scores = outcomes.scores(target, margins)
         if target.classes:
             given = scores[np.arange(len(scores)), true.astype(np.int64)]
             total -= np.log(given.clip(LEAST_PROBABILITY, 1))
         else:
             total += (scores[:, 0] - true) ** 2
-    return total / len(schema.targets)
+    return total / len(schema.labelled_targets)

@@ -47,7 +47,7 @@ def summarize(
     # An unsupervised model predicts no label, so its labels only describe the neighbours.
     if label_columns and model.schema.task != "anomaly" and model.real_class is None:
         baseline = _baseline_loss(model, traversal, rows, label_columns, held_out)
-        label_columns = tuple(map(_as_classes, model.schema.targets, label_columns))
+        label_columns = tuple(map(_as_classes, model.schema.labelled_targets, label_columns))
     if len(rows) < MIN_GROUP and not keep_rows:
         return Reference(len(rows))  # any aggregate of so few would describe single rows
 

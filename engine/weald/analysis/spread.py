@@ -28,7 +28,7 @@ class Spread:
             )
         self._model, self._traversal = model, traversal
         # (members, trees a member): a member is one tree for each group of outputs.
-        self._members = traversal.layout.leaves.order.reshape(len(members), -1).T
+        self._members = np.argsort(trees.tree_output, kind="stable").reshape(len(members), -1).T
         self._scale = (1 if trees.tree_weight is not None else members[0]) / trees.divisor
 
     def __call__(self, rows: Floats, chosen: bool) -> Floats:

@@ -36,20 +36,19 @@ def to_bytes(model: Model) -> bytes:
 
 def from_bytes(content: bytes) -> Model:
     require(content.startswith(_PREFIX), "this is not a Weald model file")
-    _, format_number, checksum, body = _unpack(content)
+    _, format_number, checksum, rest = _decode(content, tuple[str, Any, Any, msgspec.Raw])
     require(
         format_number == FORMAT,
         f"the file has format {format_number!r:.20} and this Weald reads format {FORMAT}; "
         "upgrade Weald",
     )
+    body = _decode(rest, memoryview)  # not a copy, since a model may take much of the memory
     require(
-        isinstance(body, bytes) and hashlib.sha256(body).digest() == checksum,
+        hashlib.sha256(body).digest() == checksum,
         "the checksum does not match, so the file is corrupt; copy or publish it again",
     )
-    try:
-        return msgspec.convert(_unpack(body), Model, dec_hook=_to_array)
-    except msgspec.ValidationError as error:
-        raise InvalidModelError(str(error)) from None
+    model: Model = _decode(body, Model)
+    return model
 
 
 def read(path: Path) -> Model:
@@ -60,10 +59,12 @@ def read(path: Path) -> Model:
         raise InvalidModelError(f"{path}: {error}") from None
 
 
-def _unpack(content: bytes) -> Any:
+def _decode(content: Any, kind: Any) -> Any:
     try:
-        return msgpack.unpackb(content)
-    except (ValueError, TypeError, msgpack.UnpackException) as error:
+        return msgspec.msgpack.decode(content, type=kind, dec_hook=_to_array)
+    except msgspec.ValidationError as error:
+        raise InvalidModelError(str(error)) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, OverflowError) as error:
         raise InvalidModelError(f"the file is truncated or corrupt ({error})") from None
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from weald.model.arrays import Flags, require
+from weald.model.arrays import Flags, Integers, require
 from weald.model.reference import Reference
 from weald.model.schema import Label, Schema
 from weald.model.trees import Trees
@@ -78,6 +78,12 @@ class Model:
         # Overlapping sets would let a small file expand to any size at load.
         distinct = np.unique(start.astype(np.int64) * MAX_FEATURES + feature) % MAX_FEATURES
         require(set_bytes[distinct].sum() <= len(trees.category_sets), "category sets overlap")
+
+    def splits_by_feature(self) -> list[Integers]:
+        """For each feature, the splits that ask about it, in order."""
+        feature = self.trees.feature
+        ends = np.cumsum(np.bincount(feature, minlength=len(self.schema.features)))
+        return np.split(np.argsort(feature, kind="stable"), ends[:-1])
 
     @property
     def holds_records(self) -> bool:

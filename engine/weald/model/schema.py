@@ -1,13 +1,14 @@
 """What goes into a forest and what comes out."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from weald.model.arrays import require
+from weald.model.arrays import Flags, Floats, require
 
 Label = str | int | float | bool
 Task = Literal["regression", "classification", "anomaly"]
@@ -57,6 +58,18 @@ class Feature:
     def set_bytes(self) -> int:
         """The size of a split's category set: a bit for each code, the unseen one included."""
         return len(self.categories) // 8 + 1
+
+    def decoded(self, codes: Floats, missing: object = math.nan) -> np.ndarray:
+        """The category of each code, as an object. The unseen code gets a stand-in."""
+        pool = np.array([*self.categories, unseen_among(self.categories), missing], object)
+        return pool.take(np.nan_to_num(codes, nan=-1).astype(np.int64))
+
+
+def unseen_among(categories: Sequence[Any]) -> Label:
+    """A value of the categories' own kind that is none of them."""
+    if categories and isinstance(categories[0], str):
+        return f"{max(categories, key=len)}?"
+    return 2 * int(max(map(abs, categories), default=0)) + 7
 
 
 @dataclass(frozen=True)
@@ -117,16 +130,19 @@ class Cutoff:
 class Target:
     """One thing that is predicted, as the mean of its heads' scores.
 
-    Without a cutoff, the most probable class is chosen, and the first one on a tie.
+    Without a cutoff, the most probable class is chosen, and the first one on a tie. An `auxiliary`
+    target says more about the one before it, such as its variance, and has no labels and no loss.
     """
 
     heads: tuple[Head, ...] = (Head(),)
     classes: tuple[Label, ...] = ()
     cutoff: Cutoff | None = None
+    auxiliary: bool = False
 
     def __post_init__(self) -> None:
         classes = len(self.classes)
         require(self.heads, "a target has no head")
+        require(not (self.auxiliary and classes), "an auxiliary target cannot have classes")
         require(len({type(label) for label in self.classes}) <= 1, "class labels differ in type")
         require(len(set(self.classes)) == classes, "a class label is listed twice")
         for head in self.heads:
@@ -170,6 +186,7 @@ class Schema:
         require(self.features, "there are no features")
         require(len(set(self.names)) == len(self.names), "two features have the same name")
         require(self.targets, "there are no targets")
+        require(not self.targets[0].auxiliary, "the first target cannot be auxiliary")
         require(
             all(bool(target.classes) == (self.task != "regression") for target in self.targets),
             "every target must have classes, unless the task is regression, when none may",
@@ -178,3 +195,16 @@ class Schema:
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def labelled_targets(self) -> tuple[Target, ...]:
+        return tuple(target for target in self.targets if not target.auxiliary)
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.names)}
+
+    @cached_property
+    def is_number(self) -> Flags:
+        """One flag a feature."""
+        return np.array([feature.kind == "number" for feature in self.features])

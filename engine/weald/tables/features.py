@@ -143,8 +143,4 @@ def _features_of(table: Table, schema: Schema, also: Sequence[str]) -> dict[str,
 
 def decoded(feature: Feature, values: np.ndarray) -> np.ndarray:
     """A coded column as callers give it. Every unseen category becomes the same unseen text."""
-    if not feature.is_text:
-        return values
-    unseen = max(map(str, feature.categories), key=len) + "?"
-    texts = np.array([*feature.categories, unseen, None], object)
-    return texts[np.nan_to_num(values, nan=-1).astype(np.int64)]  # type: ignore[no-any-return]
+    return feature.decoded(values, None) if feature.is_text else values

@@ -6,7 +6,8 @@ import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -45,9 +46,9 @@ class Parquet:
     def batches(self, positions: Sequence[int], part: int | None) -> Iterator[Batch]:
         names = [self.names[at] for at in positions]
         groups = self._groups if part is None else self._groups[part : part + 1]
-        for path in dict.fromkeys(path for path, _, _ in groups):
+        for path, own in groupby(groups, itemgetter(0)):
             with _open_parquet(path) as file:
-                for _, group, before in (each for each in groups if each[0] == path):
+                for _, group, before in own:
                     for batch in file.iter_batches(
                         batch_rows(len(names)), [group], list(set(names)), use_threads=False
                     ):

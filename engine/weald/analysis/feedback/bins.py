@@ -41,11 +41,8 @@ class FeatureBins:
 
 def thresholds_by_feature(model: Model) -> list[Floats]:
     """They lie where the training values did, so they stand in for a reference."""
-    trees = model.trees
-    finite = np.abs(trees.threshold) < np.finfo(np.float32).max
-    feature, threshold = trees.feature[finite], trees.threshold[finite]
-    ends = np.cumsum(np.bincount(feature, minlength=len(model.schema.features)))
-    return np.split(threshold[np.argsort(feature, kind="stable")], ends[:-1])
+    each = (model.trees.threshold[splits] for splits in model.splits_by_feature())
+    return [own[np.abs(own) < np.finfo(np.float32).max] for own in each]
 
 
 def _name(category: Label) -> str:
