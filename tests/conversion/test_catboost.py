@@ -12,6 +12,7 @@ from tests.conversion.agreement import (
     patients,
     published,
 )
+from weald.analysis.feedback import Grader
 from weald.errors import ConversionError
 
 QUIET = {"iterations": 4, "depth": 3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
@@ -59,6 +60,20 @@ def test_labels_and_a_probability_threshold(labels):
     model.set_probability_threshold(0.3)
     ours = published(model).predict(X)
     assert (ours.dtype, ours.tolist()) == (model.predict(X).dtype, model.predict(X).tolist())
+
+
+@pytest.mark.parametrize("loss", ["RMSEWithUncertainty", "MultiQuantile:alpha=0.5,0.9"])
+def test_several_outputs_about_one_quantity_take_one_label(loss):
+    X, y = data(2, "value")
+    model = REGRESSOR(loss_function=loss, **QUIET).fit(X, y)
+    forest = published(model, reference=X, labels=y, keep_rows=True)
+    errors = (model.predict(X)[:, 0] - y) ** 2
+    assert forest.model.reference.loss.mean == pytest.approx(errors.mean())
+    shares = forest.loss_shap(X[:5], y[:5])
+    np.testing.assert_allclose((shares.base + shares.values.sum(axis=1))[:, 0], errors[:5])
+    grader = Grader(forest)
+    sums = grader.grade(forest.encode(X), grader.truth(y, len(y)))
+    assert sums.mean_loss == pytest.approx(errors.mean())
 
 
 def test_multilabel():

@@ -5,9 +5,8 @@ from xgboost import XGBRegressor
 
 import weald
 from tests.conversion.agreement import data, published
-from weald.conversion import scikit, to_model
-from weald.conversion.check import check
-from weald.errors import ConversionError
+from weald.conversion import scikit
+from weald.errors import ConversionError, RowError
 
 
 def fitted(task="value"):
@@ -50,11 +49,11 @@ def test_comparing_nothing_is_a_refusal():
     assert caught.value.__context__ is None
 
 
-def test_reference_rows_that_both_refuse_are_left_out():
-    X = data(1)[0]
-    X[[3, 100], 1] = np.inf
-    model, oracle = to_model(fitted())
-    assert check(oracle, weald.Forest(model).margin, X) == 3 * 256 + 238
+def test_a_reference_row_that_is_refused_is_named_by_its_own_number():
+    X = np.tile(data(1)[0], (20, 1))  # more than the check samples
+    X[[4001, 4002, 4003], 1] = np.inf
+    with pytest.raises(RowError, match="row 4001, feature 'x1'"):
+        published(fitted(), reference=X)
 
 
 @pytest.mark.parametrize("size", [1e-6, 1, 1e6])

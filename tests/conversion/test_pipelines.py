@@ -26,6 +26,7 @@ from tests.conversion.agreement import (
     patients,
     published,
 )
+from weald.conversion import to_model
 from weald.errors import ConversionError, RowError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
@@ -137,7 +138,9 @@ def test_sparse_zeros_after_imputing_and_scaling_cost_only_the_exact_mean():
         forest.predict(X[:2].assign(age=[50, mean]))
 
 
-@pytest.mark.parametrize("steps", [[pre.MinMaxScaler()], [SimpleImputer(), pre.StandardScaler()]])
+@pytest.mark.parametrize(
+    "steps", [[pre.MinMaxScaler()], [SimpleImputer(), pre.StandardScaler()], [pre.StandardScaler()]]
+)
 def test_float32_training_is_followed_without_a_reference(steps):
     X, y = data(0)
     X = (X + 50).astype(np.float32)
@@ -145,6 +148,40 @@ def test_float32_training_is_followed_without_a_reference(steps):
     assert_same_leaves(published(model), X, leaves_of(model, X))
     wide = X.astype(np.float64)
     assert_same_leaves(published(model, reference=wide), wide, leaves_of(model, wide))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("offset", "digits"), [(0, 9), (50, 1), (3, 0)])
+@pytest.mark.parametrize(
+    "last", [clone(XGB).set_params(n_estimators=30), en.HistGradientBoostingClassifier(max_iter=10)]
+)
+def test_thresholds_show_the_type_of_a_standard_scaler(last, dtype, offset, digits):
+    X, y = data(1, gaps=True)
+    X = (10 * X + offset).round(digits).astype(dtype)
+    model = make_pipeline(pre.StandardScaler(), clone(last)).fit(X, y)
+    assert bool(to_model(model)[1].reading.float32s) == (dtype is np.float32)
+    assert_agrees(model, published(model), X, float32=isinstance(last, XGBClassifier))
+
+
+def test_round_thresholds_after_another_scaler_are_no_sign_of_float32():
+    X, y = data(1)
+    X = (4 * X).round().clip(-8, 8)
+    model = make_pipeline(pre.MaxAbsScaler(), en.HistGradientBoostingClassifier(max_iter=20))
+    forest = published(model.fit(X, y))
+    assert_agrees(model, forest, X + 0.5 + 1e-12)
+
+
+def test_an_encoder_is_asked_once_however_many_columns_it_has(monkeypatch):
+    X, y = data(2)
+    X = X.round().clip(-np.arange(X.shape[1]), 2)
+    model = make_pipeline(pre.OneHotEncoder(handle_unknown="ignore"), clone(FOREST)).fit(X, y)
+    calls, transform = [], pre.OneHotEncoder.transform
+    monkeypatch.setattr(
+        pre.OneHotEncoder, "transform", lambda *given: calls.append(1) or transform(*given)
+    )
+    forest = weald.convert(model)
+    assert len(calls) == 1
+    assert_agrees(model, forest, np.vstack([X, X + 2]))
 
 
 def test_small_integers_are_scaled_in_float32_beside_float32():

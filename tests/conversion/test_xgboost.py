@@ -196,3 +196,12 @@ def test_a_custom_objective_needs_a_link():
 def test_gblinear_is_refused():
     with pytest.raises(ConversionError, match="gblinear"):
         weald.convert(xgb.XGBRegressor(n_estimators=2, booster="gblinear").fit(*data(0)))
+
+
+def test_several_quantiles_take_one_label():
+    X, y = data(2, "value")
+    model = xgb.XGBRegressor(
+        objective="reg:quantileerror", quantile_alpha=[0.5, 0.9], n_estimators=3, n_jobs=1
+    ).fit(X, y)
+    loss = published(model, reference=X, labels=y).model.reference.loss
+    assert loss.mean == pytest.approx(np.mean((model.predict(X)[:, 0] - y) ** 2), rel=1e-5)

@@ -16,6 +16,7 @@ from weald.conversion.reading import (
     feature_names,
     linked_targets,
     multilabel_targets,
+    of_one_label,
 )
 from weald.errors import ConversionError
 from weald.model import Cutoff, Feature, Head, Label, Model, Origin, Schema, Target
@@ -88,6 +89,8 @@ def from_document(document: Any, stated: Link | None, estimator: str = "CatBoost
         task, targets = linked_targets(link, outputs, None)
     if objective == "RMSEWithUncertainty":  # the second margin is the log of a standard deviation
         targets = (targets[0], Target((Head(1, 1, "exp", 2.0),)))
+    if objective in ("RMSEWithUncertainty", "MultiQuantile"):
+        targets = of_one_label(targets)
     threshold = float(info.get("binclass_probability_threshold", 0.5))
     if threshold != 0.5 and task == "classification" and outputs == 1:
         cutoff = Cutoff("probability", float(np.nextafter(threshold, np.inf)))

@@ -8,11 +8,10 @@ import numpy as np
 
 from weald.conversion.floats import as_float32
 from weald.conversion.oracle import Answers, Oracle
-from weald.conversion.probes import KINDS, probe_rows
-from weald.conversion.steps import unseen_among
+from weald.conversion.probes import probe_batches
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder
-from weald.errors import ConversionError, RowError
+from weald.errors import ConversionError
 from weald.model import Model, Target
 from weald.model.arrays import Flags, Floats
 
@@ -63,8 +62,7 @@ def _batches(oracle: Oracle, reference: Any) -> Iterator[_Batch]:
             lambda part: oracle.table(values[part]),
         )
 
-    for kind in KINDS:
-        values = probe_rows(model, kind, _PROBE_ROWS, oracle.reading.float32s)
+    for values in probe_batches(model, _PROBE_ROWS, oracle.reading.float32s):
         yield batch("rows made from its thresholds", np.arange(len(values)), values)
     if reference is None:
         return
@@ -79,27 +77,20 @@ def _batches(oracle: Oracle, reference: Any) -> Iterator[_Batch]:
 
 
 def _sampled(model: Model, reference: Any) -> tuple[np.ndarray, Floats]:
-    """Rows from all over the reference, but for those that Weald refuses."""
+    """Rows from all over the reference. One that Weald refuses is refused now, by its number."""
     encoder = Encoder(model.schema)
     table = encoder.table(reference)
     numbers = np.linspace(0, len(table) - 1, min(len(table), _REFERENCE_ROWS)).astype(int)
-    while True:
-        try:
-            return numbers, encoder.encode(table[numbers])
-        except RowError as error:
-            numbers = np.delete(numbers, error.row)
+    return numbers, encoder.encode(table)[numbers]
 
 
 def _decoded(model: Model, values: Floats) -> Any:
     if not model.is_category.any():
         return values
-    columns: dict[str, Any] = {}
-    for feature, column in zip(model.schema.features, values.T, strict=True):
-        columns[feature.name] = column
-        if feature.kind == "category":
-            pool = np.array([*feature.categories, unseen_among(feature.categories), np.nan], object)
-            columns[feature.name] = pool[np.nan_to_num(column, nan=-1).astype(int)]
-    return columns
+    return {
+        feature.name: feature.decoded(column) if feature.kind == "category" else column
+        for feature, column in zip(model.schema.features, values.T, strict=True)
+    }
 
 
 def _answered(

@@ -35,6 +35,7 @@ class Scale(Operation):
     dtype: type = np.float64
     finite: bool = True
     mean: float | None = None  # that a StandardScaler subtracts
+    is_standard: bool = False
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -114,6 +115,11 @@ class Column:
     operations: tuple[Operation, ...] = ()
     float32: bool | None = False  # None if the steps must tell
     fitted_as_float32: bool = False  # the step that reads the raw column shows that it was
+
+    @property
+    def hides_its_type(self) -> bool:
+        """Whether it starts with a StandardScaler, which keeps no trace of a type in training."""
+        return any(isinstance(first, Scale) and first.is_standard for first in self.operations[:1])
 
     def then(self, *operations: Operation, float32: bool | None = False) -> "Column":
         return replace(self, operations=(*self.operations, *operations), float32=float32)

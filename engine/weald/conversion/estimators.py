@@ -11,6 +11,7 @@ from weald.conversion.columns import Column
 from weald.conversion.folding import Part, fold
 from weald.conversion.kinds import kind_of, require_fitted
 from weald.conversion.reading import Reading, feature_names, plain_labels
+from weald.conversion.scaler_type import float32_sources
 from weald.conversion.steps import Table, is_passthrough, transform
 from weald.errors import ConversionError
 from weald.model import Curve, Cutoff, Head, Target
@@ -84,9 +85,14 @@ def _pipeline(model: Any, options: Options) -> Reading:
     if found := {c.source for c in columns if c.fitted_as_float32 and told[c.source] is None}:
         told = [at in found or is_float32 for at, is_float32 in enumerate(told)]
         columns, sparse = _transformed(steps, told)
-    float32s = frozenset(at for at, is_float32 in enumerate(told) if is_float32)
     narrow = all(column.float32 for column in columns)
     inner = read_estimator(last, replace(options, is_float32=lambda position, name: narrow))
+    if any(column.hides_its_type and told[column.source] is None for column in columns):
+        supposed, _ = _transformed(steps, [is_float32 is not False for is_float32 in told])
+        if found := float32_sources(inner.model, supposed):
+            told = [at in found or is_float32 for at, is_float32 in enumerate(told)]
+            columns, sparse = _transformed(steps, told)
+    float32s = frozenset(at for at, is_float32 in enumerate(told) if is_float32)
     if sparse and inner.model.origin.library == "LightGBM":
         inner = lightgbm.for_sparse_rows(inner)
     folded = fold(names, naming, [Part(inner, columns, sparse)], inner.model.schema.targets)
@@ -150,14 +156,10 @@ def _calibrated_head(head: Head, part: Any, on_margin: bool, clip: float, classe
 
 
 def _thresholded(model: Any, options: Options) -> Reading:
-    if hasattr(
-        model, "threshold"
-    ):  # a fixed one, which may wrap a fitted model and never be fitted
-        inner, value, label = (
-            getattr(model, "estimator_", model.estimator),
-            model.threshold,
-            model.pos_label,
-        )
+    if hasattr(model, "threshold"):
+        # A fixed one may wrap a fitted model, and never be fitted itself.
+        inner = getattr(model, "estimator_", model.estimator)
+        value, label = model.threshold, model.pos_label
     else:
         require_fitted(model)
         inner, value = model.estimator_, model.best_threshold_

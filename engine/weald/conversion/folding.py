@@ -9,11 +9,12 @@ import numpy as np
 
 from weald.conversion.columns import Column, Encode, Impute, Indicate, Probe, Scale, is_label
 from weald.conversion.floats import FINITE, as_float32, preimage, through
+from weald.conversion.joining import joined_fields
 from weald.conversion.reading import Reading
-from weald.conversion.steps import unseen_among
 from weald.errors import ConversionError
 from weald.model import Feature, Model, Schema, Target, Trees
 from weald.model.arrays import Flags
+from weald.model.schema import unseen_among
 
 _EVERYTHING = (-math.inf, math.inf)
 _ROUND_DIGITS = 4
@@ -99,7 +100,7 @@ def fold(
 ) -> Reading:
     """The parts' margins follow one another, and `targets` read them so."""
     readings = [part.reading for part in parts]
-    joined = _joined([reading.model.trees for reading in readings])
+    joined = joined_fields([reading.model.trees for reading in readings])
     uses: list[list[_Use]] = [[] for _ in names]
     start = 0
     for part in parts:
@@ -136,14 +137,13 @@ def _uses(part: Part, start: int) -> list[_Use]:
     trees, features = model.trees, model.schema.features
     if len(features) != len(part.columns):
         raise ConversionError("the model was fitted on other columns than it is given; refit it")
-    order = np.argsort(trees.feature, kind="stable")
-    ends = np.searchsorted(trees.feature[order], np.arange(len(features) + 1))
+    by_feature = model.splits_by_feature()
     # scikit-learn's trees take no NaN in a sparse matrix.
     refuses_nan = part.sparse and model.origin.library == "scikit-learn"
     uses = []
     for at, (feature, column) in enumerate(zip(features, part.columns, strict=True)):
         if feature.kind != "ignored":
-            splits = order[ends[at] : ends[at + 1]]
+            splits = by_feature[at]
             thresholds, which = np.unique(trees.threshold[splits], return_inverse=True)
             tests, test = np.unique(2 * which + trees.missing_right[splits], return_inverse=True)
             uses.append(
@@ -300,34 +300,3 @@ def _inexpressible(name: str) -> ConversionError:
         "treats missing values, which splits cannot express; refit with dense steps "
         "(sparse_threshold=0) and with NaN as the only missing value"
     )
-
-
-def _joined(each: Sequence[Trees]) -> dict[str, Any]:
-    """The fields of all the trees as one `Trees`, but for the category sets."""
-    if len({trees.width for trees in each}) > 1 or (
-        len(each) > 1 and each[0].tree_weight is not None
-    ):
-        raise ConversionError("these models cannot be served as one; publish each on its own")
-    fields: dict[str, Any] = {"ensemble": each[0].ensemble}
-    for name in (
-        *("feature", "threshold", "missing_right", "gain", "tree_weight"),
-        *("leaf_value", "leaf_id", "leaf_cover", "base", "divisor"),
-    ):
-        arrays = [getattr(trees, name) for trees in each]
-        fields[name] = None if any(array is None for array in arrays) else np.concatenate(arrays)
-    starts, outputs, children = [np.zeros(1, np.int32)], [], []
-    splits = leaves = margins = 0
-    for trees in each:
-        starts.append(trees.tree_start[1:] + splits)
-        outputs.append(trees.tree_output + margins)
-        children.append(
-            np.where(trees.children < 0, trees.children - leaves, trees.children + splits)
-        )
-        splits, leaves, margins = (
-            splits + trees.splits,
-            leaves + trees.leaves,
-            margins + trees.outputs,
-        )
-    for name, arrays in (("tree_start", starts), ("tree_output", outputs), ("children", children)):
-        fields[name] = np.concatenate(arrays)
-    return fields

@@ -11,7 +11,6 @@ import numpy as np
 from weald.conversion.estimators import unwrapped
 from weald.conversion.kinds import kind_of
 from weald.conversion.reading import Reading
-from weald.conversion.steps import unseen_among
 from weald.model.arrays import Floats
 
 _RAW_SCORES: dict[str, dict[str, Any]] = {
@@ -68,18 +67,14 @@ class Oracle:
 
     def _column(self, at: int, values: Floats) -> np.ndarray:
         feature = self._schema.features[at]
-        if feature.kind != "category":
-            return values.astype(np.float32 if at in self.reading.float32s else np.float64)
-        categorical = at in self.reading.categoricals
-        pool = [
-            *feature.categories,
-            np.nan if categorical else unseen_among(feature.categories),
-            None if at in self.reading.nones else np.nan,
-        ]
-        as_objects = feature.is_text or categorical or at in self.reading.nones
         narrow = np.float32 if at in self.reading.float32s else np.float64
-        codes = np.nan_to_num(values, nan=-1).astype(int)
-        return np.array(pool, object if as_objects else narrow).take(codes)
+        if feature.kind != "category":
+            return values.astype(narrow)
+        column = feature.decoded(values, None if at in self.reading.nones else np.nan)
+        if at in self.reading.categoricals:  # which cannot hold a category that they lack
+            column[values == len(feature.categories)] = np.nan
+            return column
+        return column if feature.is_text or at in self.reading.nones else column.astype(narrow)
 
     def ask(self, table: Any) -> Answers:
         """Raises whatever the library does if it refuses a row."""

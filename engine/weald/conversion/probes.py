@@ -1,33 +1,38 @@
 """Makes rows that sit where a wrong conversion would show: on and beside the thresholds."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from weald.conversion.floats import as_float32
 from weald.model import Feature, Model
-from weald.model.arrays import Floats
+from weald.model.arrays import Floats, Integers
 
 # Kept apart, so that a library's refusal of one kind does not cost the rows of the others.
-KINDS = ("plain", "missing", "extreme")
+_KINDS = ("plain", "missing", "extreme")
 _MOST_CELLS = 2_000_000
 _ODD_SHARE = 0.15
 
 
-def probe_rows(model: Model, kind: str, count: int, float32s: Collection[int] = ()) -> Floats:
+def probe_batches(model: Model, count: int, float32s: Collection[int]) -> Iterator[Floats]:
+    """Up to `count` rows of each kind."""
+    by_feature = model.splits_by_feature()
+    return (_rows(model, by_feature, kind, count, float32s) for kind in _KINDS)
+
+
+def _rows(
+    model: Model, by_feature: list[Integers], kind: str, count: int, float32s: Collection[int]
+) -> Floats:
     """Numbers and category codes, all of which the schema allows."""
-    rng = np.random.default_rng(KINDS.index(kind))
+    rng = np.random.default_rng(_KINDS.index(kind))
     trees, features = model.trees, model.schema.features
     count = max(8, min(count, _MOST_CELLS // len(features)))
-    sample = rng.permutation(trees.splits)[: 20 * count * len(features)]
-    sample = sample[np.argsort(trees.feature[sample], kind="stable")]
-    ends = np.searchsorted(trees.feature[sample], np.arange(len(features) + 1))
     columns = []
-    for at, feature in enumerate(features):
+    for at, (feature, splits) in enumerate(zip(features, by_feature, strict=True)):
         if feature.kind == "category":
             column = rng.integers(max(len(feature.categories), 1), size=count).astype(np.float64)
         else:
-            thresholds = trees.threshold[sample[ends[at] : ends[at + 1]]]
+            thresholds = trees.threshold[rng.choice(splits, count) if len(splits) else splits]
             column = _around(rng, thresholds[np.abs(thresholds) < 1e38], count)
         if odd := _odd_values(feature, kind):
             column = np.where(rng.random(count) < _ODD_SHARE, rng.choice(odd, count), column)

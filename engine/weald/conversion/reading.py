@@ -73,5 +73,10 @@ def linked_targets(
     return "classification", (Target((Head(0, outputs, link, scale),), tuple(classes)),)
 
 
+def of_one_label(targets: Sequence[Target]) -> tuple[Target, ...]:
+    """For outputs that all describe one quantity, as its quantiles do."""
+    return (targets[0], *(replace(target, auxiliary=True) for target in targets[1:]))
+
+
 def multilabel_targets(link: Link, outputs: int) -> tuple[Task, tuple[Target, ...]]:
     return "classification", tuple(Target((Head(at, 1, link),), (0, 1)) for at in range(outputs))

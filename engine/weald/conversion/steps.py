@@ -14,6 +14,7 @@ from weald.conversion.columns import Column, Encode, Impute, Indicate, Look, Sca
 from weald.conversion.kinds import kind_of, require_fitted
 from weald.conversion.reading import plain_labels
 from weald.errors import ConversionError
+from weald.model.schema import unseen_among
 
 Table = tuple[list[Column], bool]  # the columns, and whether they are in a sparse matrix
 
@@ -94,7 +95,9 @@ def _scaler(step: Any, columns: list[Column], sparse: bool) -> Table:
         own = [(function, operand[at]) for function, operand in plan if operand is not None]
         own += [(np.maximum, dtype(clip[0])), (np.minimum, dtype(clip[1]))] if clip else []
         mean = float(step.mean_[at]) if getattr(step, "with_mean", False) else None
-        scaled = Scale(partial(_in_place, own), dtype, mean=mean)
+        scaled = Scale(
+            partial(_in_place, own), dtype, mean=mean, is_standard=kind == "StandardScaler"
+        )
         result.append(column.then(scaled, float32=dtype is np.float32))
     return result, sparse
 
@@ -125,33 +128,26 @@ def _encoder(step: Any, columns: list[Column], sparse: bool) -> Table:
     one_hot, float32 = kind_of(step)[1] == "OneHotEncoder", step.dtype == np.float32
     asked = copy.copy(step)
     asked._sklearn_output_config, asked.sparse_output = {"transform": "default"}, True
-    filler = np.array([[values[0] for values in step.categories_]], object)
-    result, start = [], 0
-    for at, (column, values) in enumerate(zip(columns, step.categories_, strict=True)):
+    encodes = [Encode(each.tolist(), step.handle_unknown != "error") for each in step.categories_]
+    # All the columns are asked at once: each its own categories, and then one that it has not seen.
+    rows = np.empty((1 + max(map(len, step.categories_)), len(columns)), object)
+    for questions, encode, values in zip(rows.T, encodes, step.categories_, strict=True):
         labels = plain_labels(values[[is_label(value) for value in values]], "categories")
-        encode = Encode(values.tolist(), step.handle_unknown != "error")
-        questions = [*encode.known, *[unseen_among(labels)] * encode.allow_unseen]
-        rows = filler.repeat(len(questions), axis=0)
-        rows[:, at] = questions
-        with warnings.catch_warnings(action="ignore"):
-            answers = asked.transform(rows)
+        questions[:] = unseen_among(labels) if encode.allow_unseen else encode.known[0]
+        questions[: len(values)] = encode.known
+    with warnings.catch_warnings(action="ignore"):
+        answers = asked.transform(rows).tocsc() if one_hot else asked.transform(rows)
+    result, start = [], 0
+    for at, (column, encode) in enumerate(zip(columns, encodes, strict=True)):
         if one_hot:
-            width = step._n_features_outs[at]
-            hot = np.full(len(values) + 1, -1)
+            width, hot = step._n_features_outs[at], np.full(len(rows), -1)
             row, place = answers[:, start : start + width].nonzero()
             hot[row], start = place, start + width
             looks = [Look(hot, index) for index in range(width)]
         else:
-            looks = [Look(np.append(answers[:, at], 0))]
+            looks = [Look(answers[:, at])]
         result += [column.then(encode, look, float32=float32) for look in looks]
     return result, one_hot and step.sparse_output
-
-
-def unseen_among(categories: Sequence[Any]) -> Any:
-    """A value of the categories' own kind that is none of them."""
-    if categories and isinstance(categories[0], str):
-        return max(categories, key=len) + "?"
-    return 2 * int(max(map(abs, categories), default=0)) + 7
 
 
 def _dtype(columns: Sequence[Column]) -> Any:

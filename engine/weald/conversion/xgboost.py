@@ -17,6 +17,7 @@ from weald.conversion.reading import (
     feature_names,
     linked_targets,
     multilabel_targets,
+    of_one_label,
 )
 from weald.errors import ConversionError
 from weald.model import Feature, Label, Model, Origin, Schema
@@ -79,6 +80,7 @@ def from_document(
         task, targets = multilabel_targets(link, outputs)
     else:
         task, targets = linked_targets(link, outputs, None)
+        targets = of_one_label(targets) if objective == "reg:quantileerror" else targets
 
     count = len(forest["trees"])
     parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
