@@ -225,3 +225,21 @@ def test_bad_arguments_are_refused_by_name():
         with pytest.raises(InputError, match=message):
             forest.verify(rows, **arguments)
     assert forest.verify(rows[:0], 1, tolerance=1, smallest_radius=True).robust.shape == (0,)
+
+
+@pytest.mark.parametrize(("value", "excluded"), [(1.5, 1.0), (0.5, np.nextafter(1.0, 2))])
+def test_a_counterexample_is_never_an_excluded_number(value, excluded):
+    stump = NodeTree(
+        *np.array([[1, -1, -1], [2, -1, -1], [0, 0, 0]]),
+        threshold=np.ones(3),
+        missing_right=np.zeros(3, bool),
+        value=np.array([[0.0], [-1.0], [1.0]]),
+    )
+    trees = flatten([stump], base=np.zeros(1), divisor=np.ones(1), ensemble="boosted")
+    target = Target((Head(link="sigmoid"),), (0, 1))
+    schema = Schema("classification", (Feature("x", excluded=(float(excluded),)),), (target,))
+    forest, rows = weald.Forest(Model(schema, trees)), np.array([[value]])
+    result = forest.verify(rows, 1.5, smallest_radius=True)
+    assert forest.predict(result.counterexamples) != forest.predict(rows)
+    np.testing.assert_allclose(result.smallest_radius, [[abs(value - 1)] * 2])
+    assert not forest.verify(rows, abs(value - excluded)).refuted.any()

@@ -12,7 +12,7 @@ from weald.engine.threads import afford, check_deadline, seconds_left
 from weald.engine.traversal import Traversal
 from weald.errors import InputError
 from weald.kernels.search import CRAMPED, EXHAUSTED, FOUND, LATE
-from weald.model import Feature, Model
+from weald.model import Model
 from weald.model.arrays import Flags, Floats
 
 TIME_LIMIT = 10.0  # seconds, for a whole call
@@ -56,6 +56,11 @@ class Verifier:
             (index, *feature.missing_range, feature.allow_missing)
             for index, feature in enumerate(model.schema.features)
             if feature.missing_range and feature.kind == "number"
+        ]
+        self._excluded = [
+            (index, feature)
+            for index, feature in enumerate(model.schema.features)
+            if feature.excluded
         ]
 
     def verify(
@@ -166,7 +171,8 @@ class Verifier:
 
     def _confirm(self, asked: _Question, at: np.ndarray, points: Floats) -> bool:
         """Keep the points whose answer differs. False if the model would refuse any of them."""
-        encoded, served = points.copy(), np.ones(len(points), np.bool_)
+        served = self._step_over_excluded(asked, at, points)
+        encoded = points.copy()
         for index, low, high, allowed in self._gaps:
             missing = (points[:, index] >= low) & (points[:, index] <= high)
             encoded[missing, index] = np.nan
@@ -176,6 +182,21 @@ class Verifier:
             changed = served & (abs(answers - asked.answers[at]) > asked.tolerance).any(axis=1)
         asked.points[at[changed]], asked.refuted[at[changed]] = points[changed], True
         return bool(served.all())
+
+    def _step_over_excluded(self, asked: _Question, at: np.ndarray, points: Floats) -> Flags:
+        """Move values that the model refuses on, in place. Flags the points that are still allowed.
+
+        A point is the nearest of its box to the row, so the rest of the box lies farther out.
+        """
+        allowed = np.ones(len(points), np.bool_)
+        for index, feature in self._excluded:
+            column, own = points[:, index], asked.rows[at, index]
+            lowest, highest = feature.valid_range
+            while (hit := np.isin(column, feature.excluded)).any():
+                column[hit] = np.nextafter(column, np.where(column > own, np.inf, -np.inf))[hit]
+                near = abs(column[hit] - own[hit]) <= asked.radius[at[hit], index]
+                allowed[hit] &= near & (column[hit] >= lowest) & (column[hit] <= highest)
+        return allowed
 
     def _bracket(self, asked: _Question, stop: float) -> Floats:
         """Bisect the distances to the edges. A row's radii keep the proportions that they had."""
@@ -231,9 +252,7 @@ class Verifier:
         values = points.astype(object if any(f.is_text for f in features) else np.float64)
         for index, feature in enumerate(features):
             if feature.kind == "category":
-                known = refuted & ~np.isnan(points[:, index])
-                categories = np.array([*feature.categories, _unseen(feature)], object)
-                values[known, index] = categories[points[known, index].astype(int)]
+                values[refuted, index] = feature.decoded(points[refuted, index])
         return values
 
 
@@ -244,10 +263,3 @@ def _only(goal: Goal, which: Flags | slice) -> Goal:
 def _distance(points: Floats, rows: Floats, shape: Floats) -> Floats:
     with np.errstate(all="ignore"):
         return np.asarray(np.where(shape > 0, abs(points - rows) / shape, 0.0).max(axis=1))
-
-
-def _unseen(feature: Feature) -> str | float:
-    """A stand-in for a category that the model does not know, since encoding forgets which."""
-    known = set(feature.categories)
-    spare = (f"unseen {n}" if feature.is_text else float(n) for n in range(len(known) + 1))
-    return next(each for each in spare if each not in known)
