@@ -17,7 +17,7 @@ def read_amounts(what: str, given: Any, schema: Schema, rows: Floats, X: Any = N
     `given` is one number, one for each feature, one for each value, or either of the last two by
     feature name. `rows` are encoded, and `X` is what they were read from.
     """
-    is_number = np.array([feature.kind == "number" for feature in schema.features])
+    is_number = schema.is_number
     if (named := _by_name(what, given)) is not None:
         amounts = _from_names(what, named, schema, len(rows))
     elif (amounts := _numbers(what, given)).ndim == 0:
@@ -83,7 +83,7 @@ def _by_name(what: str, given: Any) -> Mapping[Any, Any] | None:
 
 
 def _from_names(what: str, named: Mapping[Any, Any], schema: Schema, rows: int) -> Floats:
-    index = {name: at for at, name in enumerate(schema.names)}
+    index = schema.positions
     columns: dict[int, Floats] = {}
     for key, given in named.items():
         name = _spelled(schema, key)
@@ -125,7 +125,7 @@ def _check_order(what: str, schema: Schema, X: Any) -> None:
         keys = X if isinstance(X, Mapping) else getattr(X, "column_names", None)
         keys = getattr(X, "columns", ()) if keys is None else keys
     names = tuple(_spelled(schema, key) for key in keys)
-    if names != schema.names and not set(names).isdisjoint(schema.names):
+    if names != schema.names and not schema.positions.keys().isdisjoint(names):
         raise InputError(
             f"the rows' columns are not in the model's order, so an array of {what} is ambiguous; "
             f"give {what} by feature name"
@@ -134,6 +134,6 @@ def _check_order(what: str, schema: Schema, X: Any) -> None:
 
 def _spelled(schema: Schema, key: Any) -> str:
     name = str(key)
-    if schema.naming == "underscored" and " " in name and name not in schema.names:
+    if schema.naming == "underscored" and " " in name and name not in schema.positions:
         return name.replace(" ", "_")
     return name

@@ -1,18 +1,22 @@
 """The expected margin, from the weight of each leaf."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from weald.analysis.cuts import cut_features
+from weald.analysis.noise.routing import either
 from weald.engine.threads import map_slices
 from weald.kernels.expectation import Steps, expect_by_block, expect_by_row
+from weald.kernels.jit import bind
 from weald.kernels.simd import WIDE_BYTES
 from weald.model import Model
-from weald.model.arrays import Floats
+from weald.model.arrays import Flags, Floats
 
 PRUNED_WEIGHT = 1e-5  # the most that pruning moves, in any one tree
 _SMALL_TREE, _FEW_EDGES = 1024, 50_000
+_Kernel = Callable[[Floats, Floats, Floats], None]
 
 
 class ExpectedMargin:
@@ -39,28 +43,42 @@ class ExpectedMargin:
         self._block_cost = trees.splits * (1 + trees.width / 4) + 10 * len(cuts.edge) + 100
         self._row_cost = trees.leaves * (40.0 + trees.width)
 
+    def is_noisy(self, sigma: Floats) -> Flags:
+        """The rows with an error on a feature that some split reads."""
+        noisy: Flags = np.dot(sigma > 0, self.is_cut)
+        return noisy
+
     def __call__(self, rows: Floats, sigma: Floats) -> Floats:
         """(rows, outputs). A row's own values choose its kernel, so its batch changes nothing."""
-        sums = np.zeros((len(rows), self._trees.outputs))
-        by_block = np.asarray(self._is_small & ~(np.isnan(rows) & self.is_cut).any(axis=1))
-
-        def add_up(part: slice) -> None:
-            block, out = by_block[part], sums[part]
-            for chosen in (block, ~block):
-                if chosen.any():
-                    found, arrays = out[chosen], (rows[part][chosen], sigma[part][chosen])
-                    if chosen is block:
-                        expect_by_block(self._cuts, self._steps, *arrays, found)
-                    else:
-                        expect_by_row(self._cuts, self._least, *arrays, found)
-                    out[chosen] = found
-
-        share = by_block.sum() / max(len(rows), 1)
-        cost = share * self._block_cost + (1 - share) * self._row_cost
-        map_slices(add_up, len(rows), cost, self._lanes if share == 1 else 1)
+        if self._is_small:
+            has_gaps = np.dot(np.isnan(rows), self.is_cut)
+            sums = either(has_gaps, self._by_row, self._by_block, rows, sigma)
+        else:
+            sums = self._by_row(rows, sigma)
         return sums / self._trees.divisor + self._trees.base
 
+    def _by_row(self, rows: Floats, sigma: Floats) -> Floats:
+        return self._sums(self._row_kernel, self._row_cost, 1, rows, sigma)
+
+    def _by_block(self, rows: Floats, sigma: Floats) -> Floats:
+        return self._sums(self._block_kernel, self._block_cost, self._lanes, rows, sigma)
+
+    def _sums(
+        self, kernel: _Kernel, cost: float, multiple: int, rows: Floats, sigma: Floats
+    ) -> Floats:
+        rows, sigma = np.ascontiguousarray(rows), np.ascontiguousarray(sigma)
+        sums = np.zeros((len(rows), self._trees.outputs))
+        map_slices(lambda at: kernel(rows[at], sigma[at], sums[at]), len(rows), cost, multiple)
+        return sums
+
     @cached_property
+    def _row_kernel(self) -> _Kernel:
+        return _bound(expect_by_row, self._cuts, self._least())
+
+    @cached_property
+    def _block_kernel(self) -> _Kernel:
+        return _bound(expect_by_block, self._cuts, self._steps())
+
     def _least(self) -> Floats:
         """Each branch's share of its tree's leaves. Pruned branches never overlap."""
         shape = self._trees.topology
@@ -68,7 +86,6 @@ class ExpectedMargin:
         shares = leaves / np.diff(shape.leaf_start)[shape.tree]
         return np.ascontiguousarray(PRUNED_WEIGHT * shares.T)
 
-    @cached_property
     def _steps(self) -> Steps:
         trees, cuts, shape = self._trees, self._cuts, self._trees.topology
         parent, side = np.full(trees.splits, -1), np.zeros(trees.splits, np.int64)
@@ -98,3 +115,8 @@ class ExpectedMargin:
             rise.astype(self._float),
             first.astype(self._float),
         )
+
+
+def _bound(kernel: Callable[..., None], *fixed: object) -> _Kernel:
+    matrix = np.empty((0, 0))
+    return partial(bind(kernel, *fixed, matrix, matrix, matrix), *fixed)
