@@ -43,13 +43,17 @@ def shap_against(
     z_passes, x_passes = pointer(words, 0), pointer(words, edges)
     scratch, gains = pointer(x_passes, edges), np.zeros(WORD)
     z_passes[0], x_passes[0] = -1 if others == WORD else (1 << others) - 1, 1
+    missing = np.zeros(features, np.int64)
+    for feature in range(features):
+        for other in range(others):
+            missing[feature] |= int(np.isnan(background[feature, other])) << other
 
     for tree in range(len(paths.tree_output)):
         start, end = paths.tree_start[tree], paths.tree_start[tree + 1]
         for split in range(start, end):
-            right = _go_right(
-                paths, split, pointer(background, paths.feature[split] * others), others
-            )
+            feature = paths.feature[split]
+            values = pointer(background, feature * others)
+            right = _go_right(paths, split, values, others, missing[feature])
             before, edge = z_passes[paths.earlier[split]], 1 + 2 * (split - start)
             z_passes[edge], z_passes[edge + 1] = before & ~right, before & right
         for row in range(len(rows) if end > start else 0):
@@ -75,11 +79,16 @@ def shap_against(
 
 
 @inline
-def _go_right(paths: Paths, split: int, values: Pointer, count: int) -> int:
-    word = 0
+def _go_right(paths: Paths, split: int, values: Pointer, count: int, missing: int) -> int:
+    """A bit for each value. For numbers the loop is plain enough for LLVM to make vectors of."""
+    word, threshold = 0, paths.threshold[split]
+    if paths.is_category[paths.feature[split]]:
+        for other in range(count):
+            word |= int(goes_right(paths, split, values[other])) << other
+        return word
     for other in range(count):
-        word |= int(goes_right(paths, split, values[other])) << other
-    return word
+        word |= int(values[other] > threshold) << other
+    return word | missing if paths.missing_right[split] else word
 
 
 @inline
