@@ -2,7 +2,7 @@
 
 import unicodedata
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -186,6 +186,15 @@ def _require_finite(name: str, column: np.ndarray, rows: np.ndarray) -> None:
         )
 
 
+def find_class(classes: Sequence[Label], label: object, option: str) -> int:
+    """The index of a class, which the command line gives as text."""
+    names = list(map(str, classes))
+    name = str(label).capitalize() if isinstance(classes[0], bool) else str(label)
+    if name not in names:
+        raise InputError(f"there is no class {name!r} for {option}; there are {names[:10]}")
+    return names.index(name)
+
+
 def row_weights(data: Dataset, given: str | Mapping[object, float] | None) -> Floats | None:
     """From the weights of classes, with a mean of 1."""
     if given is None:
@@ -197,14 +206,11 @@ def row_weights(data: Dataset, given: str | Mapping[object, float] | None) -> Fl
     elif isinstance(given, str):
         raise InputError("--class-weights must be balanced, or CLASS=WEIGHT for each class")
     else:
-        names = [str(label) for label in data.classes]
         for label, weight in given.items():
-            name = str(label).capitalize() if isinstance(data.classes[0], bool) else str(label)
-            if name not in names:
-                raise InputError(f"there is no class {name!r} to weigh; there are {names[:10]}")
+            at = find_class(data.classes, label, "--class-weights")
             if not 0 < weight < 1e12:
-                raise InputError(f"the weight of class {name!r} must be a positive number")
-            weights[names.index(name)] = weight
+                raise InputError(f"the weight of class {str(label)!r} must be a positive number")
+            weights[at] = weight
     return np.asarray(weights[truth] / weights[truth].mean())
 
 

@@ -13,6 +13,7 @@ from weald.model import Trees
 from weald.model.arrays import Flags, Floats, Indices
 from weald.model.reference import BaselineLoss
 from weald.training.dataset import Dataset
+from weald.training.shuffling import Shuffler
 
 _CURVE_ROWS, _CURVE_POINTS = 20_000, 40
 _SHUFFLED_VISITS = 1e8  # rows times trees times features, for importance
@@ -114,12 +115,11 @@ class Sample:
         rows, truth = self._rows[tiled], self.truth[tiled]
         voters = None if self._voters is None else self._voters[tiled]
         before, rng = self._squared(self._margins[tiled], truth), np.random.default_rng(seed)
+        shuffler = Shuffler(self._forest, rows, self._margins[tiled], voters)
         found = {name: Importance(name, 0.0, 0.0) for name in names}
         for done, at in enumerate(used):
-            own = rows.values[:, at].copy()
-            rows.values[:, at] = rng.permutation(own)
-            worse = self._squared(self._judge(rows, voters), truth) - before
-            rows.values[:, at] = own
+            margins = shuffler.margins(at, rng.permutation(rows.values[:, at]))
+            worse = self._squared(margins, truth) - before
             worse = worse.reshape(repeats, -1).mean(axis=0)
             spread = float(worse.std() / np.sqrt(len(worse)))
             found[names[at]] = Importance(names[at], float(worse.mean()), spread)

@@ -1,6 +1,6 @@
 """What Weald's own trainers share: candidate thresholds, a tree under way, and its model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -27,14 +27,19 @@ def candidate_cuts(values: Floats) -> Floats:
     return np.asarray((distinct[below] + distinct[below + 1]) / 2)
 
 
-def numeric_feature(features: Sequence[Feature], name: str, option: str) -> int:
-    names = [feature.name for feature in features]
-    if name not in names:
-        cure = "".join(f"; did you mean {close!r}?" for close in get_close_matches(name, names, 1))
-        raise InputError(f"{option} names {name!r}, which is not among the features{cure}")
-    if features[names.index(name)].kind != "number":
-        raise InputError(f"{option} names {name!r}, which is a category; leave it out")
-    return names.index(name)
+def numeric_features(features: Sequence[Feature], names: Iterable[str], option: str) -> list[int]:
+    """The position of each name, which must be a number's."""
+    known, positions = {feature.name: at for at, feature in enumerate(features)}, []
+    for name in names:
+        if name not in known:
+            cure = "".join(
+                f"; did you mean {each!r}?" for each in get_close_matches(name, known, 1)
+            )
+            raise InputError(f"{option} names {name!r}, which is not among the features{cure}")
+        if features[known[name]].kind != "number":
+            raise InputError(f"{option} names {name!r}, which is a category; leave it out")
+        positions.append(known[name])
+    return positions
 
 
 class Sapling:

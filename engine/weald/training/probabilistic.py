@@ -13,8 +13,8 @@ from weald.forest import Forest
 from weald.kernels.soft_tree import Lesson, bins_in_reach, split_node
 from weald.model import Feature, Head
 from weald.model.arrays import Floats
-from weald.training.dataset import Dataset
-from weald.training.growing import MOST_CUTS, Sapling, as_model, candidate_cuts, numeric_feature
+from weald.training.dataset import Dataset, find_class
+from weald.training.growing import MOST_CUTS, Sapling, as_model, candidate_cuts, numeric_features
 from weald.training.problem import Fitted, Problem
 
 _FINEST = 0.25  # thresholds closer than this many of a feature's smaller errors differ too little
@@ -89,8 +89,7 @@ def _errors(
     features: Sequence[Feature], settings: Mapping[str, Any], side: Mapping[str, Floats]
 ) -> dict[str, Floats]:
     named = settings["errors"] or {}
-    for name in named:
-        numeric_feature(features, name, "--error")
+    numeric_features(features, named, "--error")
     return {name: side[column] for name, column in named.items()}
 
 
@@ -108,17 +107,13 @@ def _probabilities(problem: Problem) -> Floats:
     """(rows, classes): certain, or from a column for each class, or for all but one."""
     if not (named := problem.settings["class_probabilities"]):
         return np.eye(problem.classes)[problem.y.astype(np.int64)]
-    labels = [str(label) for label in problem.labels]
-    given = np.zeros((len(problem.y), len(labels)))
-    absent = set(range(len(labels)))
+    given, absent = np.zeros((len(problem.y), problem.classes)), set(range(problem.classes))
     for label, column in named.items():
-        name = str(label).capitalize() if isinstance(problem.labels[0], bool) else str(label)
-        if name not in labels:
-            raise InputError(f"--class-probability names {name!r}; the classes are {labels[:10]}")
+        at = find_class(problem.labels, label, "--class-probability")
         if not ((problem.side[column] >= 0) & (problem.side[column] <= 1)).all():
             raise InputError(f"column {column!r} must hold a probability, 0 to 1, in every row")
-        given[:, labels.index(name)] = problem.side[column]
-        absent.discard(labels.index(name))
+        given[:, at] = problem.side[column]
+        absent.discard(at)
     if len(absent) > 1:
         raise InputError("--class-probability needs a column for each class, or for all but one")
     for at in absent:

@@ -16,7 +16,7 @@ from weald.forest import Forest
 from weald.model import Feature, Head
 from weald.model.arrays import Floats
 from weald.training.dataset import Dataset
-from weald.training.growing import MOST_CUTS, Sapling, as_model, candidate_cuts, numeric_feature
+from weald.training.growing import MOST_CUTS, Sapling, as_model, candidate_cuts, numeric_features
 from weald.training.problem import Fitted, Problem
 
 _BINS = MOST_CUTS + 2  # the last is for gaps
@@ -64,11 +64,11 @@ def _radii(features: Sequence[Feature], given: float | Mapping[str, float] | Non
         raise InputError("robust boosting needs --radius: one number, or FEATURE=NUMBER for each")
     if not isinstance(given, Mapping):
         given = {feature.name: given for feature in features if feature.kind == "number"}
-    radii = np.zeros(len(features))
     for name, radius in given.items():
         if not (isinstance(radius, int | float | np.number) and 0 <= radius < np.inf):
             raise InputError(f"the --radius of {name!r} must be a finite number, 0 or more")
-        radii[numeric_feature(features, name, "--radius")] = radius
+    radii = np.zeros(len(features))
+    radii[numeric_features(features, given, "--radius")] = list(given.values())
     return radii
 
 
