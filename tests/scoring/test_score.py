@@ -97,6 +97,9 @@ def test_other_kinds_of_model(tmp_path):
     np.testing.assert_allclose(
         pd.read_parquet(out).outlier_score, -isolation.score_samples(numbers)
     )
+    written = pd.read_parquet(out)
+    assert list(written) == ["prediction", "anomaly_score", "outlier_score"]
+    np.testing.assert_allclose(written.anomaly_score, -isolation.score_samples(numbers))
     weald.score(weald.train(X, unsupervised=True, trees=5).forest.with_reference(X), NEW, out)
     assert list(pd.read_parquet(out)) == ["outlier_score", "outlier_percentile"]
 

@@ -96,21 +96,23 @@ class Scorer:
     def _answers(self, rows: Rows, side: dict[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
         forest, targets = self._forest, self._forest.schema.targets
         unsupervised = forest.model.real_class is not None
+        sigma = {name: side[column] for name, column in (self._request.errors or {}).items()}
+        if sigma and (self._request.shap or unsupervised):
+            raise InputError("--error applies to predictions, and not to SHAP values or outliers")
         chosen = np.zeros(len(rows), np.int64)
-        if errors := self._request.errors:
-            yield from self._expected(rows, {name: side[column] for name, column in errors.items()})
+        if sigma:
+            for number, (answers, scores) in enumerate(forest.expected(rows, sigma)):
+                yield from self._named(number, answers, scores)
         elif not unsupervised:  # whose classes, real and synthetic, answer nobody's question
             margins = forest.margin(rows)
-            for number, target in enumerate(targets, 1):
-                suffix = f"_{number}" if len(targets) > 1 else ""
+            for number, target in enumerate(targets):
                 scores = outcomes.scores(target, margins)
-                if not target.classes:
-                    yield f"prediction{suffix}", scores[:, 0]
-                    continue
-                chosen = outcomes.choices(target, margins) if target.cutoff else scores.argmax(1)
-                yield f"prediction{suffix}", pa.array(target.classes).take(chosen)
-                for label, column in zip(target.classes, scores.T, strict=True):
-                    yield f"probability{suffix}_{label}", column
+                if target.classes:
+                    chosen = (
+                        outcomes.choices(target, margins) if target.cutoff else scores.argmax(1)
+                    )
+                answers = pa.array(target.classes).take(chosen) if target.classes else scores[:, 0]
+                yield from self._named(number, answers, scores)
         if self._request.shap:
             yield from self._reasons(rows, chosen)
         if self._request.outliers or unsupervised:
@@ -119,15 +121,16 @@ class Scorer:
             if forest.model.reference and forest.model.reference.density:
                 yield "outlier_percentile", forest.outlier_percentile(scores)
 
-    def _expected(self, rows: Rows, sigma: dict[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
-        forest, targets = self._forest, self._forest.schema.targets
-        if self._request.shap or forest.model.real_class is not None:
-            raise InputError("--error applies to predictions, and not to SHAP values or outliers")
-        for number, (answers, scores) in enumerate(forest.expected(rows, sigma)):
-            suffix = f"_{number + 1}" if len(targets) > 1 else ""
-            yield f"prediction{suffix}", answers
-            for label, column in zip(targets[number].classes, scores.T, strict=False):
-                yield f"probability{suffix}_{label}", column
+    def _named(self, number: int, answers: Any, scores: Floats) -> Iterator[tuple[str, Any]]:
+        """The columns of one target."""
+        schema = self._forest.schema
+        suffix = f"_{number + 1}" if len(schema.targets) > 1 else ""
+        yield f"prediction{suffix}", answers
+        if schema.task == "anomaly":  # its score is no probability, and is high for the class -1
+            yield f"anomaly_score{suffix}", scores[:, -1]
+            return
+        for label, column in zip(schema.targets[number].classes, scores.T, strict=False):
+            yield f"probability{suffix}_{label}", column
 
     def _reasons(self, rows: Rows, chosen: Integers) -> Iterator[tuple[str, Any]]:
         """Towards the second of two classes, or else towards the predicted one."""
