@@ -161,3 +161,9 @@ def test_a_workers_refusal_travels_as_data(tmp_path, forest, monkeypatch, cell, 
     cluster.thread_count.cache_clear()
     with pytest.raises(InputError, match=f"column 'age', row 701: .*{problem}"):
         raise pickle.loads(answer[0][0].as_py())
+
+
+def test_an_id_with_three_decimals_is_copied_as_it_is(tmp_path, forest):
+    NEW[:2].assign(patient=[1.234, 1.5]).to_json(tmp_path / "in", orient="records", lines=True)
+    weald.score(forest, tmp_path / "in", tmp_path / "out.parquet", ids=["patient"])
+    assert list(pd.read_parquet(tmp_path / "out.parquet").patient) == ["1.234", "1.5"]

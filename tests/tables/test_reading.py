@@ -230,3 +230,23 @@ def test_real_tables_as_they_are(file, separator):
     pd.testing.assert_frame_equal(
         pd.DataFrame(read_table(path)), expected, check_dtype=False, check_exact=True
     )
+
+
+@pytest.mark.parametrize("separator", [",", ", "])
+def test_two_open_quotation_marks_do_not_swallow_the_rows_between(saved, separator):
+    sound = 'a,b,c\n1,"two\nlines",2\n1,"5" nail,2\n'.replace(",", separator)
+    assert list(read_table(saved(sound))["b"]) == ["two\nlines", "5 nail"]
+    with pytest.raises(InputError, match="row 4 has a quotation mark"):
+        read_table(saved(sound + '2,"y,3\n3,z,4\n4,"w,5\n5,v,6\n'.replace(",", separator)))
+
+
+def test_a_long_cell_near_the_top_is_read(saved):
+    assert list(read_table(saved(f"a,b\n1,{'x' * 200_000}\n2,y\n"))["b"]) == ["x" * 200_000, "y"]
+
+
+def test_a_typed_number_keeps_its_digits_as_text_and_its_point_as_a_number(saved):
+    codes = ["V1", "V2", 250.125]
+    lines = "\n".join(json.dumps({"code": each, "dose": 1.234, "other": "1,5"}) for each in codes)
+    columns = read_table(saved(lines))
+    assert list(columns["code"]) == ["V1", "V2", "250.125"]
+    assert (columns["dose"][0], columns["other"][0]) == (1.234, 1.5)

@@ -19,6 +19,9 @@ NUMERIC_GAPS = [
     *("none", "nil", "missing", "n.a.", "-", "--", "\u2013", "\u2014", "."),
 ]
 
+# Follows a typed number such as 1.234, whose point parts no thousands. As a space, text drops it.
+TRUE_POINT = "\x1f"
+
 _SPACES = " '\u00a0\u2009\u202f\u2019"
 _SIGN = "[-+\u2212]?"
 
@@ -65,6 +68,8 @@ class Numbers:
     def _parsed(self, name: str, column: Column, rows: np.ndarray) -> Column:
         if (numbers := self._plain(name, column)) is not None:
             return numbers
+        if pc.any(pc.ends_with(column, TRUE_POINT)).as_py():  # a fourth decimal shows the mark
+            column = pc.replace_substring_regex(column, rf"(\.\d+){TRUE_POINT}$", r"\10")
         column = _without_gaps(column)
         if (numbers := self._plain(name, column)) is not None:
             return numbers

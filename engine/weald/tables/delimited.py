@@ -4,9 +4,9 @@ import csv
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ import pyarrow.csv
 
 from weald.errors import InputError
 from weald.tables.grid import HEAD_ROWS, Row, data_rows, find_header, usual_width
-from weald.tables.source import Batch, Format, batch_rows, text_batch
+from weald.tables.source import Batch, Column, Format, batch_rows, text_batch
 from weald.tables.streams import MAX_LINE, lines, open_bytes, open_text
 
 _SEPARATORS = ",;\t|"
@@ -26,6 +26,7 @@ class Delimited:
 
     def __init__(self, path: Path, format: Format) -> None:
         self._path, self._format = path, format
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))  # by default it is 128 KiB
         with open_text(path, format) as (stream, _):
             head = list(islice(lines(stream), HEAD_ROWS))
         self.separator = _separator(head)
@@ -35,17 +36,43 @@ class Delimited:
         self.names = self._header.names
 
     def batches(self, positions: Sequence[int], part: int | None) -> Iterator[Batch]:
-        return data_rows(self._padded_batches() if self._padded else self._batches(), positions)
+        batches = self._padded_batches() if self._padded else self._batches()
+        return data_rows(self._with_quotes_checked(batches), positions)
+
+    def _with_quotes_checked(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """A quotation mark that is left open swallows the rows below it, up to the next one."""
+        checked = False
+        for batch in batches:
+            if not checked and any(map(_has_line_ends, batch.columns)):
+                self._check_quotes()
+                checked = True
+            yield batch
+
+    def _check_quotes(self) -> None:
+        with open_text(self._path, self._format) as (stream, _):
+            reader = self._reader(stream, strict=True)
+            for number in count(1):
+                first_line = reader.line_num + 1
+                try:
+                    if next(reader, None) is None:
+                        return
+                except csv.Error:
+                    if reader.line_num > first_line:  # within one line, it loses no row
+                        raise InputError(f"row {number} {_BROKEN_QUOTE}") from None
+
+    def _reader(self, stream: TextIO, strict: bool = False) -> Any:
+        text = lines(stream)
+        if self.separator == " ":
+            text = (line.strip(" \r\n") + "\n" for line in text)
+        return csv.reader(
+            text, delimiter=self.separator, skipinitialspace=self._padded, strict=strict
+        )
 
     def _rows(self) -> Iterator[Row]:
         with open_text(self._path, self._format) as (stream, self._done):
-            text = lines(stream)
-            if self.separator == " ":
-                text = (line.strip(" \r\n") + "\n" for line in text)
             number = 0
-            reader = csv.reader(text, delimiter=self.separator, skipinitialspace=self._padded)
             try:
-                for number, cells in enumerate(reader, 1):
+                for number, cells in enumerate(self._reader(stream), 1):
                     yield number, cells
             except csv.Error:
                 raise InputError(f"row {number + 1} {_BROKEN_QUOTE}") from None
@@ -59,7 +86,7 @@ class Delimited:
             for number, cells in chunk:
                 if len(cells) != width:
                     raise self._ragged(number, len(cells))
-            yield _closed(text_batch(chunk, width, self._done()))
+            yield text_batch(chunk, width, self._done())
 
     def _batches(self) -> Iterator[Batch]:
         names = list(map(str, range(len(self.names))))
@@ -102,7 +129,7 @@ class Delimited:
                     numbers = np.arange(last + 1, last + 1 + len(batch) + len(blank))
                     numbers = numbers[~np.isin(numbers, blank)][: len(batch)]
                     last = int(numbers[-1])
-                    yield _closed(Batch(batch.columns, numbers, done()))
+                    yield Batch(batch.columns, numbers, done())
             except pa.ArrowInvalid:
                 # Arrow's own message quotes the row. The slower reader finds the cause.
                 if ragged:
@@ -118,14 +145,9 @@ class Delimited:
         )
 
 
-def _closed(batch: Batch) -> Batch:
-    """An unclosed quotation mark in the last column would swallow the rows below it."""
-    cell = batch.columns[-1][-1].as_py() or ""
-    for separator in _SEPARATORS:
-        below = cell.splitlines()[1:]
-        if below and {line.count(separator) for line in below} == {len(batch.columns) - 1} != {0}:
-            raise InputError(f"row {batch.rows[-1]} {_BROKEN_QUOTE}")
-    return batch
+def _has_line_ends(column: Column) -> bool:
+    text = column.buffers()[2].to_pybytes()
+    return b"\n" in text or b"\r" in text
 
 
 def _separator(head: list[str]) -> str:

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from weald.errors import InputError, LimitError
+from weald.tables.cells import TRUE_POINT
 from weald.tables.grid import HEAD_ROWS, data_rows, find_header
 from weald.tables.source import Batch, Format, batch_rows, text_batch
 from weald.tables.streams import lines, open_text
@@ -198,7 +199,7 @@ def _as_text(value: Any, format: Format) -> str:
         return value.encode(errors="replace").decode()  # JSON can hold half a character
     if isinstance(value, float):
         text = repr(value).removesuffix(".0")
-        text += "0" if _LIKE_THOUSANDS.fullmatch(text) else ""
+        text += TRUE_POINT if _LIKE_THOUSANDS.fullmatch(text) else ""
         return text.replace(".", format.decimal or ".")
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
