@@ -130,10 +130,12 @@ class _Columns:
             return all(end.is_integer() and 0 <= end < len(values) for end in ends)
 
         ways: dict[int, list[tuple[int, ...]]] = {0: [()]}  # by the number of lists placed
+        owed = len(self.codes) * all_declared  # the lists that later columns must have
         for at in range(len(infos) if lists else 0):
-            further = {} if all_declared and at in self.codes else dict(ways)
+            must_have = all_declared and at in self.codes
+            further, owed = {} if must_have else dict(ways), owed - must_have
             for placed, starts in ways.items():
-                if placed < len(lists) and fits(at, lists[placed]):
+                if placed + owed < len(lists) and fits(at, lists[placed]):
                     longer = [(*start, at) for start in starts]
                     further[placed + 1] = (further.get(placed + 1, []) + longer)[:2]
             ways = further
