@@ -107,3 +107,11 @@ groups:
         annotations:
           summary: The monitor cannot save its history.
           description: Scoring and drift alarms go on, and outcomes are refused. Check the disk of --state.
+      - alert: WealdOutcomesLost
+        expr: >-
+          max by (model) (weald_lost_outcomes_total)
+          > (max by (model) (weald_lost_outcomes_total offset 1h) or max by (model) (weald_lost_outcomes_total) * 0)
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} outcomes of {{ $labels.model }} have been lost in restarts of the monitor."
+          description: They were too few to be saved. Their calls may be sent again with the same ids.

@@ -66,6 +66,8 @@ tests:
       - {series: 'weald_errors_total{model="long ago", code="INTERNAL", instance="a"}', values: 1x20}
       - {series: 'weald_errors_total{model="stay", code="INVALID_ARGUMENT"}', values: 0+9x20}
       - {series: 'weald_worker_deaths_total{instance="a"}', values: 0x5 1x5 2x5 3x5}
+      - {series: 'weald_lost_outcomes_total{model="risk"}', values: 0x10 12x80}
+      - {series: 'weald_lost_outcomes_total{model="stay"}', values: 0x90}
     promql_expr_test:
       - expr: count by (alertname, model) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -75,6 +77,7 @@ tests:
           - {labels: '{alertname="WealdFilesMissing", model="risk"}', value: 1}
           - {labels: '{alertname="WealdReplicasDisagree", model="risk"}', value: 1}
           - {labels: '{alertname="WealdInternalErrors", model="risk"}', value: 1}
+          - {labels: '{alertname="WealdOutcomesLost", model="risk"}', value: 1}
           - {labels: '{alertname="WealdRegistryDown"}', value: 1}
           - {labels: '{alertname="WealdMonitorUnreachable"}', value: 1}
           - {labels: '{alertname="WealdHistoryNotSaved"}', value: 1}

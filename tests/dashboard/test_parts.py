@@ -78,7 +78,7 @@ class Fixed:
         status = views.ModelStatus(
             *("risk", "healthy", views.Serving(live, {}, 0, (), ())),
             views.Traffic(NOW - DAY, DAY, 300, 300, 0, 0.001, 0.002),
-            *("stable", drift, None, progress, last.state, last, None, progress),
+            *("stable", drift, None, progress, last.state, last, None, progress, 0),
         )
         status = replace(status, **changes)
         self.overview = lambda: views.Overview(NOW, (status,), servers, problem, 730)
@@ -98,6 +98,7 @@ class Fixed:
         (Fixed(drift_state="suspect"), "The inputs may be changing"),
         (Fixed(drift_state="drifted", drift_since=NOW - 30 * DAY), "Since 16 May"),
         (Fixed(last_day=views.Traffic(0, DAY, 50, 40, 10, 1, 1)), "10 of 50 calls"),
+        (Fixed(lost_outcomes=7), "7 outcomes lost in restarts"),
         (Fixed(servers=0), "No server is reporting"),
         (Fixed(problem="the disk is full"), "the disk is full"),
     ],

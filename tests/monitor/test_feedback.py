@@ -75,24 +75,23 @@ def test_outcomes_one_at_a_time_give_what_one_call_does(start, tmp_path):
     assert found[0] == pytest.approx(found[1])
 
 
-def test_a_call_counts_once_and_a_restart_loses_no_outcome(start, registry):
-    settings = {"outcome_window_rows": 100, "outcome_window_seconds": 0}
-    with start(**settings) as running:
+def test_a_call_counts_once_and_a_loss_is_never_silent(start):
+    with start() as running:
         assert not send_outcomes(running.client, 30, 1).repeated
         assert send_outcomes(running.client, 30, 1).repeated
         assert running.metric("weald_rows_total", rpc="Feedback") == 30
         with pytest.raises(InputError, match="other outcomes"):
             send_outcomes(running.client, 31, 1)
-    with start(**settings) as running:
-        assert send_outcomes(running.client, 30, 1).repeated
-        send_outcomes(running.client, 69, 2)
-    with start(**settings) as running:
+    with start() as running:
+        assert history(running).status.lost_outcomes == 30
+        assert running.metric("weald_lost_outcomes_total") == 30
+        assert not send_outcomes(running.client, 30, 1).repeated
+        send_outcomes(running.client, 30, 2)
         send_outcomes(running.client, 1, 3)
-        (window,) = history(running).outcomes
-    forest = weald.load(registry, "stay")
-    errors = [forest.predict(X) - y for X, y in map(patients, (30, 69, 1), (1, 2, 3))]
-    assert (window.rows, window.loss) == (100, pytest.approx(np.mean(np.hstack(errors) ** 2)))
-    assert all(each.share for each in window.shares.values())
+    with start() as running:
+        status = history(running).status
+        assert (status.outcome_progress.rows, status.lost_outcomes) == (61, 30)
+        assert send_outcomes(running.client, 1, 3).repeated
 
 
 def test_outcomes_in_another_versions_bins_are_not_added(start, registry, monkeypatch):

@@ -3,7 +3,6 @@
 import gc
 import sqlite3
 import tracemalloc
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -15,9 +14,6 @@ from tests.monitor.ward import DAY, patients
 from weald.registry import Registry
 from weald.rollout import Rollouts
 from weald_client import NotApplicableError
-from weald_server.monitor.drift import OpenWindow
-from weald_server.monitor.ledger import Ledger
-from weald_server.monitor.store import Store
 
 
 def status(running, name="stay"):
@@ -155,25 +151,16 @@ def test_history_outlives_a_restart_but_not_its_retention(start, clock):
         assert not any(each.calls for each in after.traffic)
 
 
-def test_the_features_of_a_few_patients_are_never_saved(start, clock, tmp_path):
-    state = tmp_path / "state"
-    # The restart leaves a window of 50 outcomes, with the features of only one.
-    for rows in (49, 1):
-        with start() as running:
-            window(running, clock, patients(rows, 1)[0])
-            ward.send_outcomes(running.client, rows, rows)
-            assert (state / "history.sqlite-wal").stat().st_size == 0
-            assert "weald_feature_" not in running.get("/metrics")
-            assert "weald_loss{" not in running.get("/metrics")
-        with closing(Store(state)) as store:
-            ((_, ledger),) = store.states("ledger/", Ledger)
-            assert not store.states("window/", OpenWindow)
-        assert not ledger.open.sums.residuals.any()
-        assert not ledger.open.sums.shares.any()
-    assert ledger.rows == 50
-    with closing(sqlite3.connect(state / "history.sqlite")) as database:
+def test_a_few_patients_are_never_saved(start, clock, tmp_path):
+    with start() as running:
+        window(running, clock, patients(49, 1)[0])
+        ward.send_outcomes(running.client, 49, 2)
+        assert "weald_feature_" not in running.get("/metrics")
+        assert "weald_loss{" not in running.get("/metrics")
+    with sqlite3.connect(tmp_path / "state/history.sqlite") as database:
+        assert database.execute("select key from states").fetchall() == [("standing",)]
         assert database.execute("select kind from events").fetchall() == [("VersionChange",)]
-    assert b"call 49" not in (state / "history.sqlite").read_bytes()
+    assert b"call 2" not in (tmp_path / "state/history.sqlite").read_bytes()
 
 
 def test_a_long_history_shows_the_worst_of_each_span(start, clock):

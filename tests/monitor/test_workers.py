@@ -101,7 +101,7 @@ def test_sigterm_drains_every_worker_and_keeps_their_counts(registry, tmp_path):
         assert restarted.server.core.monitor.history("stay").status.drift_progress.rows == 70
 
 
-def test_a_killed_monitor_has_every_outcome(start, registry, tmp_path):
+def test_a_killed_monitor_has_every_outcome_or_says_how_many_it_lost(start, registry, tmp_path):
     state = str(tmp_path / "monitor")
     command = [WEALD, "monitor", registry, "--grpc", ANY_PORT, "--http", ANY_PORT, "--state", state]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -113,9 +113,9 @@ def test_a_killed_monitor_has_every_outcome(start, registry, tmp_path):
             process.kill()
     with start(state=state) as restarted:
         status = restarted.server.monitor.history("stay").status
-        assert status.outcome_progress.rows == 67
+        assert (status.outcome_progress.rows, status.lost_outcomes) == (60, 7)
         repeated = [send_outcomes(restarted.client, *call).repeated for call in [(30, 1), (7, 2)]]
-        assert repeated == [True, True]
+        assert repeated == [True, False]
 
 
 def test_the_workers_totals_never_fall():

@@ -26,6 +26,7 @@ TOTALS = {
         "repeated_calls": "Feedback calls that had been counted before.",
     }.items()
 }
+LOST = Family("weald_lost_outcomes_total", "counter", "Too few to save at a restart.", ("model",))
 
 DRIFT_ALARM = _gauge("drift_alarm", "1 while the traffic has drifted.")
 DRIFT_BLAME = _gauge("drift_blame_info", "The feature that moved most.", "feature")
@@ -66,6 +67,7 @@ def _state(status: views.ModelStatus, model: Watched) -> Series:
         yield STATE, (state,), status.state == state
     for name, family in TOTALS.items():
         yield family, (), model.totals[name]
+    yield LOST, (), status.lost_outcomes
     for version, severity in model.severities.items():
         yield VERSION_DRIFT, (str(version),), severity
 

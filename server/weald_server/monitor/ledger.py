@@ -23,6 +23,7 @@ class Ledger:
     baseline: Sums | None = None
     open: Graded | None = None
     opened: float = 0.0
+    saved_rows: int = 0  # of the open window
 
     @property
     def rows(self) -> int:
@@ -36,13 +37,6 @@ class Ledger:
         if self.open is None:
             return replace(self, open=part, opened=now)
         return replace(self, open=self.open + part)
-
-    def storable(self) -> "Ledger":
-        return replace(
-            self,
-            baseline=self.baseline and _without_few_rows(self.baseline),
-            open=self.open and replace(self.open, sums=_without_few_rows(self.open.sums)),
-        )
 
     def is_due(self, settings: Settings, now: float) -> bool:
         """A backlog that covers enough time need not wait for that time to pass again."""
@@ -93,15 +87,6 @@ class Ledger:
             )
             for each in list(dict.fromkeys([*verdict.hurting, *largest]))[:MOST_FEATURES]
         }
-
-
-def _without_few_rows(sums: Sums) -> Sums:
-    """A few rows' sums by feature would show those rows. Such sums keep their own counts."""
-    if sums.residuals[0, :, 0].sum() < MIN_ROWS:
-        sums = replace(sums, residuals=np.zeros_like(sums.residuals))
-    if sums.shares[0, 0] < MIN_ROWS:
-        sums = replace(sums, shares=np.zeros_like(sums.shares))
-    return sums
 
 
 def _state(verdict: Verdict, alarm: Alarm) -> Literal["baseline", "stable", "suspect", "degraded"]:

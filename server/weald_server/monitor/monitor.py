@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -186,13 +187,22 @@ class Monitor:
             return None
 
     def _restore(self) -> None:
-        store = self._store
+        store, now = self._store, self._clock()
         for name, standing in store.states("standing", Standing):
             self._model(name).standing = standing
         for name, window in store.states("window/", OpenWindow):
             self._model(name).windows[window.version] = window
         for name, ledger in store.states("ledger/", Ledger):
             self._model(name).ledgers[ledger.subject.interface] = ledger
+        with suppress(MonitorDownError), store.writing():
+            for name, rows in store.forget_waiting_calls().items():
+                log(
+                    "outcomes too few to be saved were lost", logging.WARNING, model=name, rows=rows
+                )
+                model = self._model(name)
+                lost = model.standing.lost_outcomes + rows
+                model.standing = replace(model.standing, lost_outcomes=lost)
+                store.put(name, "standing", now, model.standing)
 
     def _prune(self, now: float) -> None:
         self._pruned, oldest = now, time.monotonic() - _FORGET_SECONDS

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,8 +31,9 @@ _SCHEMA = f"""
         model, step, time, {", ".join(TRAFFIC_COLUMNS)}, primary key (model, step, time)
     ) without rowid;
     create table if not exists calls (
-        model, digest, time, rows, primary key (model, digest)
+        model, digest, time, rows, waiting_in, primary key (model, digest)
     ) without rowid;
+    create index if not exists waiting on calls (model, waiting_in) where waiting_in not null;
     pragma user_version = {_FORMAT};
 """
 _ADD_TRAFFIC = f"""
@@ -90,11 +91,6 @@ class Store:
             self.problem = None
             log("the history is saved again")
 
-    def erase_earlier_copies(self) -> None:
-        """SQLite's log holds what recent writes replaced."""
-        with suppress(sqlite3.Error):  # the next write says what is wrong
-            self._db.execute("pragma wal_checkpoint(truncate)")
-
     def put(self, model: str, key: str, time: float, value: object) -> None:
         self._db.execute(
             "replace into states values (?, ?, ?, ?)", (model, key, time, _packed(value))
@@ -145,16 +141,29 @@ class Store:
         query = "select rows from calls where model = ? and digest = ?"
         return next((rows for (rows,) in self._db.execute(query, (model, digest))), None)
 
-    def add_call(self, model: str, digest: bytes, time: float, rows: int) -> None:
-        query = "insert into calls (model, digest, time, rows) values (?, ?, ?, ?)"
-        self._db.execute(query, (model, digest, time, rows))
+    def add_call(self, model: str, digest: bytes, time: float, rows: int, ledger: str) -> None:
+        """A Feedback call, whose outcomes wait in memory until `settle_calls`."""
+        row = model, digest, time, rows, ledger
+        self._db.execute("insert into calls values (?, ?, ?, ?, ?)", row)
+
+    def settle_calls(self, model: str, ledger: str) -> None:
+        query = "update calls set waiting_in = null where model = ? and waiting_in = ?"
+        self._db.execute(query, (model, ledger))
+
+    def forget_waiting_calls(self) -> dict[str, int]:
+        """The outcomes by model that were never saved. Their calls may now be sent again."""
+        query = "select model, sum(rows) from calls where waiting_in not null group by model"
+        lost = dict(self._db.execute(query).fetchall())
+        self._db.execute("delete from calls where waiting_in not null")
+        return lost
 
     def prune(self, now: float, kept: float) -> None:
         for table in ("states", "events", "traffic"):
             self._db.execute(f"delete from {table} where time < ?", [now - kept])
         query = "delete from traffic where step = ? and time < ?"
         self._db.execute(query, (MINUTE, now - MINUTES_KEPT - HOUR))
-        self._db.execute("delete from calls where time < ?", [now - IDS_KEPT])
+        query = "delete from calls where time < ? and waiting_in is null"
+        self._db.execute(query, [now - IDS_KEPT])
 
 
 def _packed(value: object) -> bytes:

@@ -164,6 +164,7 @@ class ModelStatus:
     outcomes: OutcomeWindow | None  # the latest
     outcomes_since: float | None
     outcome_progress: Progress
+    lost_outcomes: int  # taken, too few to be stored, and gone with a restart
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Standing:
     distributions: tuple[views.Distribution, ...] = ()
     outcome_alarm: Alarm = field(default_factory=Alarm)
     outcomes: views.OutcomeWindow | None = None
+    lost_outcomes: int = 0
 
 
 class Watched:
@@ -113,7 +114,7 @@ class Watched:
                 self._store.put(self.name, "standing", now, self.standing)
 
     def save(self, now: float, stopping: bool = False) -> None:
-        """Save the windows of traffic that have grown enough, and close due ones of outcomes."""
+        """Save the open windows that have grown enough since they were last saved."""
         with suppress(MonitorDownError):
             for window in self.windows.values():
                 if _may_be_saved(window, stopping):
@@ -122,8 +123,8 @@ class Watched:
                         self._store.put(self.name, window.key, now, saved)
                     window.saved_rows = window.rows
             for ledger in list(self.ledgers.values()):
-                if ledger.is_due(self._settings, now):
-                    self._settle(ledger, None, now)
+                if ledger.is_due(self._settings, now) or _may_be_saved(ledger, stopping):
+                    self._settle(ledger, None, now, stopping)
 
     def feedback(self, outcomes: Outcomes, now: float) -> bool:
         known = self._store.rows_of_call(self.name, outcomes.digest)
@@ -136,13 +137,13 @@ class Watched:
         if ledger.subject.bins != outcomes.subject.bins:
             raise MonitorDownError("another version's first outcomes came meanwhile; try again")
         self._settle(ledger, outcomes, now)
-        if outcomes.rows < MIN_ROWS:  # the sums before and after differ by these few patients
-            self._store.erase_earlier_copies()
         self.totals["outcomes"] += outcomes.rows
         return True
 
-    def _settle(self, ledger: Ledger, outcomes: Outcomes | None, now: float) -> None:
-        """Add the outcomes, close what is due and save the rest: all of that, or none."""
+    def _settle(
+        self, ledger: Ledger, outcomes: Outcomes | None, now: float, stopping: bool = False
+    ) -> None:
+        """Add the outcomes, close what is due and save what may be: all of that, or none."""
         store, name, interface = self._store, self.name, ledger.subject.interface
         before, closed = self.standing, []
         alarm, latest = before.outcome_alarm, before.outcomes
@@ -152,15 +153,20 @@ class Watched:
                 if ledger.rows >= MIN_ROWS:  # those outcomes are from before the change
                     ledger, _, window = ledger.close(alarm, now)
                     closed.append(window)
+                    store.settle_calls(name, interface)
                 ledger, alarm, latest = replace(ledger, baseline=None), Alarm(), None
+                store.put(name, ledger.key, now, replace(ledger, open=None))
             if outcomes:
-                store.add_call(name, outcomes.digest, now, outcomes.rows)
+                store.add_call(name, outcomes.digest, now, outcomes.rows, interface)
             for part in outcomes.parts if outcomes else [None]:
                 ledger = ledger.plus(part, now) if part else ledger
                 if ledger.is_due(self._settings, now):
                     ledger, alarm, latest = ledger.close(alarm, now)
                     closed.append(latest)
-            store.put(name, ledger.key, now, ledger.storable())
+            if not ledger.rows or _may_be_saved(ledger, stopping):
+                ledger = replace(ledger, saved_rows=ledger.rows)
+                store.put(name, ledger.key, now, ledger)
+                store.settle_calls(name, interface)
             for window in closed:
                 store.add_event(name, window.time, window.severity, window)
             standing = replace(before, outcome_alarm=alarm, outcomes=latest)
@@ -211,6 +217,7 @@ class Watched:
                 next((ledger.rows for ledger in reversed(self.ledgers.values())), 0),
                 settings.outcome_window_rows,
             ),
+            lost_outcomes=standing.lost_outcomes,
         )
 
     def _log_change(self, kind: str, old: Alarm, new: Alarm, features: tuple[str, ...]) -> None:
@@ -220,7 +227,7 @@ class Watched:
             log(f"{kind} alarm ended", model=self.name)
 
 
-def _may_be_saved(window: OpenWindow, last: bool) -> bool:
+def _may_be_saved(window: OpenWindow | Ledger, last: bool) -> bool:
     """Neither a window nor, while the monitor runs, what was added to it may show one patient."""
     added = window.rows - window.saved_rows
     return added >= MIN_ROWS or (last and added > 0 and window.rows >= MIN_ROWS)
