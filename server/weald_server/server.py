@@ -1,5 +1,6 @@
 """A whole server: the core, its two ports, and its life from start to drain."""
 
+import logging
 import os
 import threading
 import time
@@ -103,6 +104,8 @@ class Server:
 
     def _load(self) -> None:
         self.core.catalog.poll()
+        if not self.core.catalog.routes:
+            log("no models yet; a registry has a directory for each", logging.WARNING)
         if not self._settings.monitor:  # one on another machine must not delay the start
             self.core.reporter.flush()
         self.core.loaded = True

@@ -12,7 +12,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 import weald
 from tests.serving import serving
-from weald_client import InputError
+from weald_client import Client, InputError
+from weald_client.calls.monitoring import feedback
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -109,3 +110,13 @@ def test_describe(client):
     assert [feature.name for feature in described.features] == ["age", "ward", "site"]
     assert sorted(described.features[1].categories) == ["7", "Süd", "icu"]
     assert (described.trees, described.classes) == (8, [[False, True]])
+
+
+def test_a_url_is_not_an_address():
+    with pytest.raises(InputError, match="HOST:PORT"):
+        Client("http://127.0.0.1:8500")
+
+
+def test_times_may_be_text():
+    request = feedback("m", [[1]], [0], version=1, id="a", predicted_at="1970-01-02T00:00Z").request
+    assert request.predicted_at == [86_400]

@@ -78,7 +78,7 @@ def test_the_page_follows_a_model_from_nothing_to_an_alarm(page, published, tmp_
         running.client.predict("stay", ward.patients(30, 1)[0])
         running.server.flush()
         refresh(page)
-        expect(page.locator(".state")).to_have_text("Too few cases to tell")
+        expect(page.locator(".state")).to_have_text("Too early to tell")
         expect(page.locator(".findings")).to_contain_text("30 of the 250 cases")
         expect(page.locator(".findings")).to_contain_text("Its accuracy is not being checked")
 

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.serving import ANY_PORT, WEALD
+from weald.kernels.link import link_one
 from weald_client import Client
 from weald_server.demo import compiling, hospital
 
@@ -71,7 +72,8 @@ def test_compiling_is_announced_once_and_only_when_it_happens():
     said = []
     with compiling.compiling(lambda: said.append("compiling")):
         compiling.fill_cache()
+        numba.njit(lambda: 1)()  # the user's own
         assert not said
-        numba.njit(lambda: 1)()
-        numba.njit(lambda: 2)()
+        for _ in range(2):
+            numba.njit(link_one.py_func)(0, 1.0)
     assert said == ["compiling"]

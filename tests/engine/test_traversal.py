@@ -174,8 +174,11 @@ def test_threads_give_the_same_answers(monkeypatch):
 def test_the_kernels_are_right_without_avx(tmp_path):
     plain_cpu = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     script = f"import {__name__} as tests; tests.check_sweep_and_shap()"
+    script = f"import logging; logging.basicConfig(level='INFO'); {script}"
     root = Path(__file__).parents[2]
-    subprocess.run([sys.executable, "-c", script], env=os.environ | plain_cpu, cwd=root, check=True)
+    command, env = [sys.executable, "-c", script], os.environ | plain_cpu
+    said = subprocess.check_output(command, env=env, cwd=root, stderr=subprocess.STDOUT, text=True)
+    assert said.count("compiling the kernels") == 1
 
 
 def check_sweep_and_shap():

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import joblib
 import numpy as np
@@ -55,3 +56,7 @@ def test_publish_takes_ids_as_written_and_labels_as_the_model_has_them(tmp_path)
     assert not done.returncode, done.stderr
     found = weald.load(tmp_path, "m").neighbors([[7]], 1)
     assert repr((found.ids.item(), found.labels.item())) == "('0007', 1)"
+
+
+def test_version():
+    assert run("--version").stdout == f"weald {version('weald')}\n"

@@ -82,7 +82,7 @@ def test_every_rpc_needs_a_token_and_health_needs_none(running):
     for method in [*methods, reflection, "/added.Later/Method"]:
         assert grpc_status(running, method) == "UNAUTHENTICATED"
         assert grpc_status(running, method, "stranger") == "UNAUTHENTICATED"
-    assert "admin" not in map(rpc_need, methods)
+    assert "admin" not in map(rpc_need, [*methods, reflection, reflection.replace("alpha", "")])
     assert grpc_status(running, "/added.Later/Method", "app") == "PERMISSION_DENIED"
     assert grpc_status(running, "/added.Later/Method", "root") == "UNIMPLEMENTED"
     with grpc.insecure_channel(running.address) as channel:

@@ -85,7 +85,7 @@ class _Calls:
         *,
         timeout: float | None = 60.0,
         token: str | None = None,
-        tls: Tls | None = None,
+        tls: Tls | bool | None = None,
         retries: int = 8,
         connections: int = 4,
         gather: bool = True,
@@ -102,7 +102,7 @@ class _Calls:
             count("connections", connections),
             count("retries", retries, least=0),
             token,
-            tls,
+            Tls() if tls is True else tls or None,
         )
         self._gatherer = Gatherer(self._runtime, self._connections) if gather else None
 

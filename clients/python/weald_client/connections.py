@@ -56,6 +56,8 @@ class Connections:
     ) -> None:
         if not addresses:
             raise InputError("give at least one address")
+        if any(address.startswith(("http://", "https://")) for address in addresses):
+            raise InputError("an address is HOST:PORT, not a URL; for TLS, give tls=True")
         self.metadata = token_metadata(token)
         self._runtime, self._retries = runtime, retries
         self._credentials = tls.credentials() if tls else None

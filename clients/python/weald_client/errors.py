@@ -90,7 +90,10 @@ def from_rpc_error(failure: grpc.RpcError) -> ClientError:
     trailers: Any = failure.trailing_metadata() or ()
     if OVERLOADED_TRAILER in map(tuple, trailers):
         return OverloadedError(failure.details())
-    return from_status(failure.code().value[0], failure.details())
+    details = failure.details() or ""
+    if details.startswith("failed to connect"):
+        details += "; is that the server's gRPC port, and do both sides or neither use TLS?"
+    return from_status(failure.code().value[0], details)
 
 
 def from_status(number: int, details: str | None) -> ClientError:

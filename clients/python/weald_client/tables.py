@@ -40,7 +40,7 @@ def to_table(X: Any) -> Table:
         )
     raise InputError(
         "rows must be an array, a data frame, a dict of columns or a list of records, "
-        f"not {type(X).__name__}"
+        f"not {type(X).__name__}; send one row as a list of one record"
     )
 
 
@@ -96,7 +96,7 @@ def _from_records(records: Sequence[Any]) -> Table:
 def _from_lists(rows: Sequence[Any]) -> np.ndarray | list[Any]:
     for number, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
-            raise InputError(f"row {number} must be a list of values, one a feature")
+            raise InputError(f"row {number} must be a list of values; one row alone is [[1, 2, 3]]")
     if rows and PLAIN_NUMBERS.issuperset(map(type, chain.from_iterable(rows))):
         return np.array(rows, np.float64)
     return list(zip(*rows, strict=True))

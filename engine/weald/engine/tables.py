@@ -48,9 +48,10 @@ class TableReader:
         if array.ndim != 2 or array.shape[1] != features:
             if array.dtype.names:
                 return self.read({name: array[name] for name in array.dtype.names})
+            columns = f"its columns are {_listed(self._schema.names)}"
             raise InputError(
                 f"the rows have shape {array.shape}, and this model needs (rows, {features}); "
-                "one row is a matrix of one row"
+                + (columns if array.ndim == 2 else "one row is a matrix of one row")
             )
         if type(array) is not np.ndarray:
             array = np.asarray(_unmasked(array))
@@ -116,9 +117,7 @@ class TableReader:
         ]
         if unknown:
             close = get_close_matches(unknown[0][:100], absent[:5000], n=1)
-            cure = (
-                f"did you mean {close[0]!r}?" if close else f"it takes only {_listed(list(index))}"
-            )
+            cure = f"did you mean {close[0]!r}?" if close else f"send only {_listed(list(index))}"
             raise InputError(f"the model has no feature {_listed(unknown)}; {cure}")
         if absent:
             raise InputError(
@@ -225,7 +224,7 @@ def _text_codes(feature: Feature, codes: Mapping[Any, float], column: Any) -> Fl
         else:
             problem = (
                 f"the categories are text, such as {feature.categories[0]!r}; "
-                "send text, not a number or a code"
+                "send text, not a number, a date or a code"
             )
             raise RowError(row, feature.name, problem)
     return found

@@ -41,6 +41,8 @@ class GrpcServer:
             options=[
                 ("grpc.so_reuseport", int(shared)),  # by default, any two servers would share it
                 ("grpc.max_receive_message_length", most_bytes),
+                # A call has a thread while its request arrives, so a dead caller must be noticed.
+                ("grpc.keepalive_time_ms", 10_000),
                 ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],
         )

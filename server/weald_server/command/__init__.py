@@ -1,8 +1,10 @@
 """The `weald` command. A subcommand imports the library only when it runs, so help is instant."""
 
 import io
+import os
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
@@ -20,7 +22,7 @@ from weald_server.command import (
     train,
     verify,
 )
-from weald_server.command.output import complain
+from weald_server.command.output import complain, say
 
 app = typer.Typer(
     help="Train decision forests, publish them and serve them.",
@@ -43,7 +45,25 @@ app.command()(promote.promote)
 app.command()(remove.remove)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"weald {version('weald')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show Weald's version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own lines are not JSON
     if isinstance(sys.stdout, io.TextIOWrapper):  # names may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.showwarning = lambda message, *_, **__: complain("warning", message)

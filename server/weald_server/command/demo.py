@@ -14,7 +14,7 @@ def demo(
     grpc: Annotated[str | None, typer.Option(help="Where gRPC listens.")] = None,
     http: Annotated[str | None, typer.Option(help="Where HTTP listens.")] = None,
 ) -> None:
-    """Serve a simulated hospital's models, and watch the monitor find three faults."""
+    """Serve a simulated hospital, and find its three faults."""
     say("A simulated hospital, with no real patients, predicts surgery times and readmissions.")
     from weald_server import logs
     from weald_server.demo import story

@@ -25,7 +25,7 @@ def drift(
     encoding: EncodingOption = "utf-8",
     sheet: SheetOption = None,
 ) -> None:
-    """Say whether a table's rows have moved away from the model's reference rows.
+    """Say whether a table has moved away from the reference rows.
 
     The exit status is 0 if they have not, 3 if they have, and 4 if there are too few to tell.
     """

@@ -17,7 +17,7 @@ def inspect(
     tree: Annotated[int | None, typer.Option(help="Draw this tree, counting from 0.")] = None,
     depth: Annotated[int, typer.Option(min=1, help="How many questions deep to draw it.")] = 4,
 ) -> None:
-    """Show a version's schema, size and origin, or draw one of its trees."""
+    """Show a version's schema, size and origin, or draw a tree."""
     from rich.filesize import decimal
 
     from weald.registry import Registry
@@ -46,7 +46,7 @@ def inspect(
             ("file", f"{path} ({decimal(path.stat().st_size)})"),
             ("published", origin.published or "unknown"),
             ("source", " ".join(source) or "unknown"),
-            *origin.details.items(),
+            *(detail for detail in origin.details.items() if detail[0] != "trees"),
             ("task", schema.task),
             *(("classes", listed(target.classes)) for target in schema.targets if target.classes),
             ("outputs", trees.outputs),

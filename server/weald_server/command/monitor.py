@@ -21,7 +21,7 @@ def monitor(
     ],
     **settings: Any,
 ) -> None:
-    """Run the one monitor of several servers, which name its gRPC port with --monitor."""
+    """Run the one monitor of several servers. They name its gRPC port with --monitor."""
     from weald_server import logs
     from weald_server.interpreter import stop_signal
     from weald_server.monitor_server import MonitorServer

@@ -29,7 +29,7 @@ def promote(
         str | None, typer.Option(help='Drop an alias, such as "canary" or "shadow".')
     ] = None,
 ) -> None:
-    """Choose the live version, roll back, or set a canary, a shadow or an alias."""
+    """Choose the live version, a canary, a shadow or an alias."""
     from weald.errors import InputError
     from weald.registry import Registry
     from weald.rollout import CANARY, LIVE, SHADOW, Rollouts

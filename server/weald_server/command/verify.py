@@ -34,7 +34,7 @@ def verify(
     encoding: EncodingOption = "utf-8",
     sheet: SheetOption = None,
 ) -> None:
-    """Prove, for each row of a table, whether a small change can change its answer."""
+    """Prove which rows' answers a small change cannot alter."""
     import numpy as np
 
     import weald

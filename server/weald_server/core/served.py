@@ -9,15 +9,12 @@ from weald.analysis.feedback import Grader
 from weald.errors import InvalidModelError
 from weald.forest import Forest
 from weald.model import Model, file
-from weald_server.compiling import on_first_compile
 from weald_server.logs import log, log_fault
 from weald_server.metrics.counts import Counts, Labels
 from weald_server.settings import MIB
 
 # A file's size and time of change, which tell when to read it again.
 Stamp = tuple[int, int]
-
-_COMPILING = "compiling the kernels for this machine, which can take a minute; they are cached"
 
 
 @dataclass(slots=True, eq=False)
@@ -68,8 +65,7 @@ def warmed(name: str, version: int, model: Model, stamp: Stamp) -> Served:
     started = time.monotonic()
     try:
         forest = Forest(model)
-        with on_first_compile(lambda: log(_COMPILING)):
-            forest.warm()
+        forest.warm()
     except Exception as error:
         raise _unloadable(f"version {version} of {name!r}", error) from None
     log("loaded", model=name, version=version, seconds=round(time.monotonic() - started, 3))

@@ -52,7 +52,7 @@ _STATES: dict[State, Summary] = {
     "degraded": Summary("alarm", "Less accurate"),
     "drifted": Summary("warning", "Inputs have changed"),
     "unmonitored": Summary("unknown", "Unmonitored"),
-    "too_few_rows": Summary("unknown", "Too few cases to tell"),
+    "too_few_rows": Summary("unknown", "Too early to tell"),
     "idle": Summary("unknown", "No recent cases"),
     "healthy": Summary("fine", "Healthy"),
 }
@@ -114,7 +114,7 @@ def baselines(live: Version, outcomes: OutcomeWindow | None) -> str:
 
 def awaited(progress: Progress, noun: str) -> str:
     if progress.rows >= progress.rows_needed:
-        return f"Enough {noun} have come, and the check is due soon."
+        return f"Enough {noun} have come. A check also waits until they span enough time."
     return f"{progress.rows:,} of the {progress.rows_needed:,} {noun} that a check needs have come."
 
 
@@ -239,7 +239,7 @@ class _Reader:
             )
         elif status.drift_state == "too_few_rows" or last is None:
             detail = awaited(status.drift_progress, "cases")
-            yield Finding("unknown", "Too few cases to check the inputs", detail)
+            yield Finding("unknown", "Too early to check the inputs", detail)
         elif status.drift_state == "suspect":
             which = f" in {formats.listed(last.moved)}" if last.moved else ""
             detail = f"The last check saw a small change{which}. The next will tell if it is real."
@@ -264,7 +264,7 @@ class _Reader:
             detail = awaited(status.outcome_progress, "outcomes")
             if last:
                 detail = f"The first outcomes have set the usual accuracy. {detail}"
-            yield Finding("unknown", "Too few outcomes to check its accuracy", detail)
+            yield Finding("unknown", "Too early to check its accuracy", detail)
         elif status.outcome_state == "suspect":
             detail = "The last check was a little worse than usual. The next will tell if it lasts."
             yield Finding("unknown", "Its accuracy may be dropping", detail, "Nothing yet.")

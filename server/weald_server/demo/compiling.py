@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
+from numba.core import event
 from sklearn.tree import DecisionTreeClassifier
 
 import weald
 from weald.engine.threads import thread_count
+from weald.kernels.notice import COMPILING, OnFirstCompile
 from weald.kernels.shap_block import LANES
-from weald_server.compiling import on_first_compile
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def compiling(announce: Callable[[], None]) -> Iterator[None]:
             helper = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(helper.terminate)
 
-        with on_first_compile(begin):
+        with event.install_listener(COMPILING, OnFirstCompile(begin)):
             yield
 
 

@@ -12,6 +12,7 @@ _INFERENCE = "inference.GRPCInferenceService"
 _RPCS: dict[Need, list[str]] = {
     "open": ["grpc.health.v1.Health", f"{_INFERENCE}/ServerLive", f"{_INFERENCE}/ServerReady"],
     "view": [
+        "grpc.reflection.v1.ServerReflection",  # clients try it first, and must find it absent
         "grpc.reflection.v1alpha.ServerReflection",
         "weald.v1.ForestService/ListModels",
         "weald.v1.ForestService/DescribeModel",

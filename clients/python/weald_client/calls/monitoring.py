@@ -1,5 +1,6 @@
 """Drift and Feedback."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from numbers import Real
@@ -87,12 +88,15 @@ def _seconds(times: Any) -> list[float]:
 
 
 def _second(moment: object) -> float:
+    if isinstance(moment, str):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(moment)
     if isinstance(moment, date) and moment == moment:  # pandas' missing time is a date too
         whole = moment if isinstance(moment, datetime) else datetime.combine(moment, time())
         return whole.timestamp()
     if isinstance(moment, Real):
         return float(moment)
-    raise InputError("predicted_at must be dates, datetimes or seconds since 1970, none missing")
+    raise InputError("predicted_at must be dates, ISO text or seconds since 1970, none missing")
 
 
 def _drift(response: messages.DriftResponse) -> Drift:
