@@ -14,7 +14,7 @@ from weald_server.adapters.grpc_server import GrpcServer
 from weald_server.adapters.http_server import HttpServer
 from weald_server.adapters.monitor_link import RemoteMonitor
 from weald_server.core.core import Core
-from weald_server.core.lanes import yield_to_scoring
+from weald_server.core.lanes import STALLED_SECONDS, yield_to_scoring
 from weald_server.errors import MonitorDownError
 from weald_server.logs import log
 from weald_server.metrics import process
@@ -73,6 +73,7 @@ class Server:
             self._log("ready", models=len(core.catalog.routes), **addresses)
             self._repeat("reading the registry", core.catalog.poll, settings.poll_seconds)
             self._repeat("reporting", core.reporter.flush, settings.report_seconds)
+            self._repeat("relieving stalled threads", self._relieve, STALLED_SECONDS)
             if worker:
                 self._share()
                 self._repeat("sharing metrics", self._share, settings.report_seconds)
@@ -109,6 +110,10 @@ class Server:
         if not self._settings.monitor:  # one on another machine must not delay the start
             self.core.reporter.flush()
         self.core.loaded = True
+
+    def _relieve(self) -> None:
+        for lane in self.core.lanes.values():
+            lane.relieve()
 
     def _snapshot(self) -> Snapshot:
         if self._supervisor:

@@ -6,6 +6,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import grpc
 import pytest
 
 import weald
@@ -117,3 +118,23 @@ def test_lone_rows_are_counted_as_rows_in_bulk_are(tmp_path):
             running.client.predict("m", row[None])
         assert bulk.any()
         assert (tally.take() == bulk).all()
+
+
+def test_callers_that_never_send_their_requests_hold_up_nobody(registry):
+    over = threading.Event()
+
+    def nothing():
+        over.wait()
+        yield from ()
+
+    with serving(registry, scoring_threads=2) as running:
+        with grpc.insecure_channel(running.address) as channel:
+            start = channel.stream_unary("/weald.v1.ForestService/Predict")
+            stalled = [start.future(nothing()) for _ in range(6)]
+            try:
+                until(lambda: running.server.core.lanes["scoring"].waiting)
+                assert running.client.predict("m", X, timeout=20).version == 1
+                assert not any(call.done() for call in stalled)
+            finally:
+                over.set()
+        until(lambda: not running.server.core.lanes["scoring"]._relief)

@@ -18,6 +18,7 @@ from weald_server.adapters.grpc_guard import guarded_server
 from weald_server.adapters.grpc_status import abort, on, parsed, refusal
 from weald_server.core.call import Call
 from weald_server.core.core import Core
+from weald_server.core.lanes import Lane
 from weald_server.errors import REFUSALS
 from weald_server.handlers import RPCS
 from weald_server.handlers.rpcs import Rpc
@@ -43,6 +44,7 @@ class GrpcServer:
                 ("grpc.max_receive_message_length", most_bytes),
                 # A call has a thread while its request arrives, so a dead caller must be noticed.
                 ("grpc.keepalive_time_ms", 10_000),
+                ("grpc.http2.ping_timeout_ms", 20_000),
                 ("grpc.max_connection_age_ms", round(1000 * core.settings.connection_seconds)),
             ],
         )
@@ -80,7 +82,8 @@ class _Router(grpc.GenericRpcHandler):
         }
 
         def add(service: str, name: str, request: Any, rpc: Rpc) -> None:
-            lane, behaviour = core.lanes[rpc.lane], _answering(core, name, request, rpc.handler)
+            lane = core.lanes[rpc.lane]
+            behaviour = _answering(core, lane, name, request, rpc.handler)
             answer: Any = grpc.unary_unary_rpc_method_handler(on(lane, behaviour))
             refuse = refusal(partial(core.overloaded, lane, name))
             self._routes[f"/{service}/{name}"] = lambda: refuse if lane.full else answer
@@ -98,12 +101,13 @@ class _Router(grpc.GenericRpcHandler):
 
 
 def _answering(
-    core: Core, name: str, request: Any, handler: Callable[[Call, Any], Message]
+    core: Core, lane: Lane, name: str, request: Any, handler: Callable[[Call, Any], Message]
 ) -> Callable[..., bytes]:
     def handle(call: Call, content: bytes) -> bytes:
         return handler(call, parsed(request, content)).SerializeToString()
 
     def answer(content: bytes, context: grpc.ServicerContext) -> bytes:
+        lane.received()
         try:
             return core.run(name, handle, content, context.time_remaining())
         except REFUSALS as error:

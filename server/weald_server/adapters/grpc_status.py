@@ -34,7 +34,9 @@ class _Pool(ThreadPoolExecutor):
 
 
 def on(pool: ThreadPoolExecutor | Lane, behaviour: Any) -> Any:
-    behaviour.experimental_thread_pool = _Pool(pool.start) if isinstance(pool, Lane) else pool
+    behaviour.experimental_thread_pool = (
+        _Pool(pool.start_unread) if isinstance(pool, Lane) else pool
+    )
     return behaviour
 
 

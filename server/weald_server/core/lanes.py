@@ -3,9 +3,11 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, Literal
 
@@ -14,6 +16,7 @@ from weald_server.errors import OverloadedError
 LaneName = Literal["scoring", "analysis", "feedback"]
 
 _MOST_ASIDE = 128
+STALLED_SECONDS = 0.25
 _NICENESS = 10  # a tenth of a core that scoring also wants
 _here = threading.local()
 
@@ -28,6 +31,8 @@ class Lane:
         self._aside = threading.Semaphore(_MOST_ASIDE)
         # As `submit`, for a job that raises nothing. A future costs as much as scoring a row.
         self.start = self._jobs.put
+        self._receiving: dict[int, float] = {}  # by thread, since when
+        self._relief = 0
         for _ in range(threads):
             self._add_thread()
 
@@ -52,8 +57,26 @@ class Lane:
         self.start(job)
         return future
 
+    def start_unread(self, job: Callable[[], object]) -> None:
+        """As `start`, for a job that first waits for its request, and then calls `received`."""
+        self.start(partial(self._receive, job))
+
+    def received(self) -> None:
+        self._receiving.pop(threading.get_ident(), None)
+
+    def relieve(self) -> None:
+        """Keep threads in place of those whose callers are slow to send, and as many again."""
+        before = time.monotonic() - STALLED_SECONDS
+        stalled = sum(since < before for since in self._receiving.copy().values())
+        wanted = min(2 * stalled, _MOST_ASIDE)
+        for _ in range(self._relief, wanted):
+            self._add_thread()
+        for _ in range(wanted, self._relief):
+            self._jobs.put(threading.Event())
+        self._relief = wanted
+
     def close(self) -> None:
-        for _ in range(self.threads):
+        for _ in range(self.threads + self._relief):
             self._jobs.put(threading.Event())
 
     @contextmanager
@@ -69,6 +92,11 @@ class Lane:
             self._jobs.put(ended := threading.Event())
             ended.wait()
             self._aside.release()
+
+    def _receive(self, job: Callable[[], object]) -> None:
+        self._receiving[threading.get_ident()] = time.monotonic()
+        job()
+        self.received()  # if it never came
 
     def _add_thread(self) -> None:
         threading.Thread(target=self._work, name=f"weald-{self.name}", daemon=True).start()

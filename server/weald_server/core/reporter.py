@@ -104,7 +104,7 @@ def _version(served: Served) -> views.Version:
         number=served.version,
         published=model.origin.published,
         task=task,
-        features=len(model.schema.features),
+        features=sum(each.kind != "ignored" for each in model.schema.features),
         reference_rows=reference.rows if reference and profile else 0,
         prediction_baseline=profile.prediction_source if profile else None,
         loss_baseline=None if task == "anomaly" else "held_out" if held_out else "first_feedback",
