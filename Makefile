@@ -41,7 +41,7 @@ clients/typescript/node_modules/.ready: clients/typescript/package-lock.json
 	npm --prefix clients/typescript ci --silent
 	@touch $@
 
-ONLY ?= machine predict explain neighbors scale bulk_score verify serving
+ONLY ?= machine predict explain neighbors scale growth bulk_score verify serving
 bench: .venv-peers/.ready .venv-mlserver/.ready  ## measure, and rewrite docs/benchmarks.md
 	$(MAKE) VENV=.venv-bench .venv-bench/.has-bench
 	for script in $(ONLY); do \

@@ -253,14 +253,28 @@ def add_version(registry: Registry, name: str, model: Model) -> int:
     """Store a new version and return its number, with a warning if it is held."""
     read_rollout(rollout_path(registry, name))  # a damaged one must fail before anything is stored
     version = registry.add(name, model)
-    if Rollouts(registry, name).admit(version, model.schema):
+    rollouts = Rollouts(registry, name)
+    if rollouts.admit(version, model.schema):
+        live = rollouts.live()
+        readable = live and rollouts.interface_of(live)
+        how = _difference(rollouts.read(live).schema, model.schema) if live and readable else ""
         warnings.warn(
-            f"version {version} of {name!r} differs from the live one in its feature names, order, "
-            "types or classes, so it takes no traffic until `weald promote` makes it live",
+            f"version {version} of {name!r} differs from the live one{how}, so it takes no traffic "
+            f"until `weald promote --version {version}` makes it live",
             HeldVersionWarning,
             stacklevel=3,
         )
     return version
+
+
+def _difference(live: Schema, new: Schema) -> str:
+    if lost := set(live.names) - set(new.names):
+        return f" in lacking the feature {min(lost)!r}"
+    if added := set(new.names) - set(live.names):
+        return f" in having the feature {min(added)!r}"
+    if live.names != new.names:
+        return " in the order of its features"
+    return " in its classes or its features' types"
 
 
 def read_version(registry: Registry, name: str, version: int | str | None = None) -> Model:

@@ -250,3 +250,28 @@ def test_a_typed_number_keeps_its_digits_as_text_and_its_point_as_a_number(saved
     columns = read_table(saved(lines))
     assert list(columns["code"]) == ["V1", "V2", "250.125"]
     assert (columns["dose"][0], columns["other"][0]) == (1.234, 1.5)
+
+
+def test_a_models_categories_are_read_as_pandas_reads_them(saved):
+    path = saved("plan,dose\nNone,1\nthe\u00a0best,#DIV/0!\nodd,2\n")
+    for categories, none in [(("the best",), None), (("the best", "None"), "None")]:
+        schema = Schema("regression", (Feature("plan", "category", categories), Feature("dose")))
+        with pytest.warns(UserWarning, match="not seen in 1 row;"):
+            columns = read_table(path, schema)
+        assert columns["plan"][:2].tolist() == [none, "the best"]
+        np.testing.assert_array_equal(columns["dose"], [1, np.nan, 2])
+
+
+def test_times_are_spelled_alike_in_every_format(tmp_path):
+    times = ["2023-01-10", "2023-01-10 08:30:00"]
+    frame = pd.DataFrame({"at": pd.to_datetime(times, format="ISO8601")})
+    frame.to_parquet(tmp_path / "times.parquet")
+    assert read_table(tmp_path / "times.parquet")["at"].tolist() == times
+
+
+def test_parquet_files_in_folders_are_not_passed_over(tmp_path):
+    (tmp_path / "year=2024").mkdir()
+    for folder in (tmp_path, tmp_path / "year=2024"):
+        pq.write_table(pa.table({"a": [1]}), folder / "part.parquet")
+    with pytest.raises(InputError, match="year=2024"):
+        read_table(tmp_path)

@@ -276,3 +276,13 @@ def test_an_unsupervised_forest_finds_planted_outliers(tmp_path):
     forest = weald.load(tmp_path, "m")
     assert forest.model.real_class == 0
     assert set(np.argsort(-forest.outlier_score(rows))[:10]) >= {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    "spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d-%b-%y", "%B %d, %Y", None]
+)
+def test_dates_stop_the_publishing(spelling):
+    days = pd.Series(pd.date_range("2024-01-01", periods=30)).sample(len(TWO), replace=True)
+    table = TWO.assign(seen=(days.dt.strftime(spelling) if spelling else days).to_numpy())
+    report = weald.train(table, "y", method="tree").report
+    assert [(each.column, each.kind) for each in report.suspects] == [("seen", "date")]

@@ -164,7 +164,8 @@ def _stored_categories(stored: Any, name: str, version: tuple[int, ...]) -> tupl
     if version < (3, 3) and not text.isascii():
         raise ConversionError(
             f"feature {name!r} has non-ASCII category names, which XGBoost before 3.3 cuts short "
-            "when it stores them; retrain with a newer XGBoost, or with ASCII names"
+            "when it stores them; retrain with ASCII names, or with a newer XGBoost, "
+            "which needs Python 3.12"
         )
     return tuple(text[start:end].decode() for start, end in pairwise(stored["offsets"]))
 

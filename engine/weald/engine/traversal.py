@@ -50,7 +50,7 @@ class Traversal:
         """(rows, outputs)"""
         trees = self._trees
         if trees.tree_weight is not None:
-            median = _weighted_median(trees.leaf_value[self.leaves(rows), 0], trees.tree_weight)
+            median = weighted_median(trees.leaf_value[self.leaves(rows), 0], trees.tree_weight)
             return median / trees.divisor + trees.base
         margins = np.empty((len(rows), len(trees.base)))
         kernel = self.walk if len(rows) < self.sweep_from else self.sweep
@@ -63,7 +63,7 @@ class Traversal:
         return with_frozen(kernel, fixed, ANY_MATRIX, True, True, NO_FLOATS, NO_LEAVES)
 
 
-def _weighted_median(answers: Floats, weight: Floats) -> Floats:
+def weighted_median(answers: Floats, weight: Floats) -> Floats:
     """(rows, 1): the lowest answer with at least half the weight at or below it."""
     order = np.argsort(answers, axis=1)
     below = np.cumsum(weight[order], axis=1)

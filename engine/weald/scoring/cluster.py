@@ -106,7 +106,9 @@ def _packed(item: object) -> Any:
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     if find_spec("ray") is None:
-        raise InputError("--ray needs Ray; install it with: pip install 'weald[ray]'")
+        raise InputError(
+            "--ray needs Ray; install it from Weald's source with: pip install '.[ray]'"
+        )
     with _private_ray() if address == "local" else _environment({}) as local:
         import ray
         import ray.data

@@ -12,7 +12,15 @@ import pyarrow.compute as pc
 from weald.errors import InputError
 from weald.tables.source import Column
 
-GAPS = frozenset(["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"])
+_SPREADSHEET_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+GAPS = frozenset(
+    ["", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", *_SPREADSHEET_ERRORS]
+)
+# pandas reads these as gaps too, so a model that lacks such a category learnt it as one.
+_PANDAS_GAPS = GAPS | {
+    *("None", "#NA", "#N/A N/A", "-NaN", "-nan"),
+    *("1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+}
 # Among words, these and other letter case may be meant: "none" is an answer, and "Na" is sodium.
 NUMERIC_GAPS = [
     *(gap.lower() for gap in GAPS),
@@ -156,7 +164,10 @@ def text_codes(
         raise InputError(f"column {name!r} holds {column.type}, not text; drop it") from None
     values = coded.dictionary.to_pylist()
     if not typed:
-        values = [text if text in meant or text not in GAPS else None for text in map(tidy, values)]
+        gaps = _PANDAS_GAPS if meant else GAPS
+        values = [text if text in meant or text not in gaps else None for text in map(tidy, values)]
+    elif pa.types.is_timestamp(column.type):  # as a text file or a workbook has it
+        values = [re.sub(r"( 00:00:00)?(\.0+)?$", "", text) for text in values]
     return pc.fill_null(coded.indices, len(values)).to_numpy(), [*values, None]
 
 

@@ -1,6 +1,7 @@
 """A table's columns as one model's features."""
 
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class FeatureReader:
                 continue
             index, texts = cells.text_codes(name, column, self.table.typed, known)
             other = len(self._features[at].categories)
-            codes = [np.nan if text is None else known.get(text, other) for text in texts]
+            codes = [np.nan if text is None else self._code(text, known, other) for text in texts]
             values[at] = np.array(codes)[index]
             if count := int((values[at] == other).sum()):
                 unseen[name] = count
@@ -60,10 +61,22 @@ class FeatureReader:
             others = list(map(pc.utf8_trim_whitespace, others))
         return Coded(values.T, others, batch.rows, batch.done, unseen)
 
+    def _code(self, text: str, known: dict[str, int], other: int) -> int:
+        if text in known or self.table.typed:
+            return known.get(text, other)
+        return known.get(_plain_spaces(text), other)
+
+
+def _plain_spaces(text: str) -> str:
+    return text.replace("\u00a0", " ")
+
 
 def _codes(feature: Feature, typed: bool) -> dict[str, int]:
     exact = {str(text): code for code, text in enumerate(feature.categories)}
-    return exact if typed else {cells.tidy(text): code for text, code in exact.items()} | exact
+    if typed:
+        return exact
+    tidied = {cells.tidy(text): code for text, code in exact.items()}
+    return {_plain_spaces(text): code for text, code in tidied.items()} | tidied | exact
 
 
 def _columns_of(table: Table, schema: Schema, others: Collection[str]) -> dict[int, str]:
@@ -125,10 +138,13 @@ def _features_of(table: Table, schema: Schema, also: Sequence[str]) -> dict[str,
     others = [table.find(name) for name in also]
     reader, encoder = FeatureReader(table, schema, others), Encoder(schema)
     parts: list[np.ndarray] = []
+    unseen: Counter[str] = Counter()
     for batch in reader.batches():
         with table.blamed(), numbered(batch.rows):
             encoder.encode(batch.values)
         parts.append(batch.values)
+        unseen.update(batch.unseen)
+    warn_of_unseen(unseen)
     with table.blamed():
         if not parts:
             raise InputError("the table has a header but no rows; export it again")

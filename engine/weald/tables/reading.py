@@ -61,6 +61,8 @@ class Table:
         close = get_close_matches(name[:100], self.names[:5000], n=1, cutoff=0.7)
         # A table without a header has a patient's values for names, so they are not listed.
         cure = f"did you mean {close[0]!r}?" if close else "check the header's spelling"
+        if "," in name and all(map(self.match, name.split(","))):
+            cure = "repeat the option for each column"
         with self.blamed():
             raise InputError(f"none of its {len(self.names)} columns is {name!r}; {cure}")
 
@@ -128,6 +130,11 @@ def _folded(name: str) -> str:
 def _open(path: Path, format: Format) -> Source:
     """By content, since names lie."""
     if path.is_dir():
+        if nested := next(path.glob("[!._]*/**/*.parquet"), None):
+            raise InputError(
+                f"there are Parquet files in its folder {nested.relative_to(path).parts[0]!r}; "
+                "give one folder at a time, with the files directly in it"
+            )
         if not (files := sorted(path.glob("[!._]*.parquet"))):
             raise InputError("the directory holds no Parquet files")
         return Parquet(files)

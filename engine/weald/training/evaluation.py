@@ -8,6 +8,7 @@ import numpy as np
 from weald.analysis import loss
 from weald.engine import outcomes
 from weald.engine.encoder import Rows
+from weald.engine.traversal import weighted_median
 from weald.forest import Forest
 from weald.model import Trees
 from weald.model.arrays import Flags, Floats, Indices
@@ -93,7 +94,7 @@ class Sample:
             votes = voters[:, :count].sum(axis=1)
             if trees.tree_weight is not None:
                 values = trees.leaf_value[leaves[:, :count], 0]
-                margins = _weighted_median(values, trees.tree_weight[:count])
+                margins = weighted_median(values, trees.tree_weight[:count])
             elif trees.ensemble == "bagged":
                 margins = sums / np.maximum(votes, 1)[:, None] + trees.base
             else:
@@ -169,10 +170,3 @@ def _sums(trees: Trees, leaves: Indices, voters: Flags, which: range) -> Floats:
             trees.leaf_value[leaves[:, tree]] * voters[:, tree, None]
         )
     return sums
-
-
-def _weighted_median(values: Floats, weights: Floats) -> Floats:
-    order = np.argsort(values, axis=1)
-    below = weights[order].cumsum(axis=1)
-    middle = (below >= below[:, -1:] / 2).argmax(axis=1)[:, None]
-    return np.take_along_axis(values, np.take_along_axis(order, middle, axis=1), axis=1)

@@ -100,7 +100,7 @@ class Report:
         gap = unseen.error - seen.error
         if self.target is None or gap <= max(most * unseen.baseline, 2 * unseen.standard_error):
             return None
-        cure = "Raise --min-leaf or lower --depth" + (
+        cure = f"Try --min-leaf {5 * int(self.settings.get('min_leaf', 1))} or a lower --depth" + (
             ", or use --method forest." if self.trees == 1 else "."
         )
         return Caution(

@@ -1,4 +1,4 @@
-"""Finds columns that a model should not learn from: ids, and those that give the target away."""
+"""Finds columns that a model should not learn from: ids, dates and leaks of the target."""
 
 import re
 from dataclasses import dataclass
@@ -18,17 +18,23 @@ _MOST_ROWS = 200_000
 _ID_NAME = re.compile(
     r"(^|[\W_])(u?u?id|guid|mrn|ssn|(first|last|sur|full|given|family)[\W_]?name)$", re.IGNORECASE
 )
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})($|[T ,])",
+    re.IGNORECASE,
+)
+_VERDICTS = {"id": "looks like an id", "date": "holds dates", "leak": "gives the target away"}
 
 
 @dataclass(frozen=True)
 class Suspect:
     column: str
-    kind: Literal["id", "leak"]
+    kind: Literal["id", "date", "leak"]
     reason: str
 
     def __str__(self) -> str:
-        verdict = "looks like an id" if self.kind == "id" else "gives the target away"
-        return f"{self.column!r} {verdict}: {self.reason}"
+        return f"{self.column!r} {_VERDICTS[self.kind]}: {self.reason}"
 
 
 def find_suspects(data: Dataset, supervised: bool) -> list[Suspect]:
@@ -36,11 +42,19 @@ def find_suspects(data: Dataset, supervised: bool) -> list[Suspect]:
     sample = data[rng.permutation(len(data))[:_MOST_ROWS]]
     suspects = []
     for at, feature in enumerate(data.features):
-        if reason := _why_an_id(feature, data.values[:, at]):
+        if _holds_dates(feature):
+            why = "every later one will be an unseen category, so turn them into numbers"
+            suspects.append(Suspect(feature.name, "date", why))
+        elif reason := _why_an_id(feature, data.values[:, at]):
             suspects.append(Suspect(feature.name, "id", reason))
         elif supervised and (reason := _why_a_leak(feature, sample.values[:, at], sample)):
             suspects.append(Suspect(feature.name, "leak", reason))
     return suspects
+
+
+def _holds_dates(feature: Feature) -> bool:
+    sample = feature.categories[:: len(feature.categories) // 1000 + 1]
+    return 2 * sum(bool(_DATE.match(str(text))) for text in sample) > len(sample)
 
 
 def _why_an_id(feature: Feature, column: Floats) -> str | None:

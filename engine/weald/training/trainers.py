@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import ensemble, tree
+from threadpoolctl import threadpool_limits
 
 from weald.conversion import to_model
 from weald.engine.threads import thread_count
@@ -125,7 +126,9 @@ def _boosting(problem: Problem) -> Fitted:
         max_features=_split_features(settings["split_features"], problem) / problem.X.shape[1],
         early_stopping=False,
     )
-    return _fitted(booster, problem)
+    # On a busy machine, OpenMP's threads spend far longer waiting for each other than working.
+    with threadpool_limits(thread_count() if problem.X.size > 1_000_000 else 1, "openmp"):
+        return _fitted(booster, problem)
 
 
 def _probabilistic(problem: Problem) -> Fitted:
