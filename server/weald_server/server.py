@@ -73,7 +73,8 @@ class Server:
             self._log("ready", models=len(core.catalog.routes), **addresses)
             self._repeat("reading the registry", core.catalog.poll, settings.poll_seconds)
             self._repeat("reporting", core.reporter.flush, settings.report_seconds)
-            self._repeat("relieving stalled threads", self._relieve, STALLED_SECONDS)
+            # The threads that it starts take its priority.
+            self._repeat("relieving stalled threads", self._relieve, STALLED_SECONDS, nice=False)
             if worker:
                 self._share()
                 self._repeat("sharing metrics", self._share, settings.report_seconds)
@@ -134,9 +135,12 @@ class Server:
         else:
             log(event, **fields)
 
-    def _repeat(self, what: str, work: Callable[[], object], seconds: float) -> None:
+    def _repeat(
+        self, what: str, work: Callable[[], object], seconds: float, nice: bool = True
+    ) -> None:
         def run() -> None:
-            yield_to_scoring()
+            if nice:
+                yield_to_scoring()
             repeat(what, work, seconds, self._stopping)
 
         threading.Thread(target=run, name=f"weald {what}", daemon=True).start()

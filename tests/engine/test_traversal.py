@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
@@ -16,7 +17,8 @@ from weald.engine import threads
 from weald.engine.encoder import Encoder
 from weald.engine.layout import lay_out
 from weald.engine.layout.costs import Costs
-from weald.errors import RowError
+from weald.engine.traversal import Traversal
+from weald.errors import InputError, LimitError, RowError
 from weald.model import Feature
 
 TREE_SIZES = st.sampled_from([0, 1, 2, 7, 8, 9, 63, 127, 128, 254, 255, 256, 257, 900])
@@ -190,3 +192,24 @@ def check_sweep_and_shap():
     np.testing.assert_array_equal(forest.margin(X[:1]), expected[:1])
     explained = forest.shap(X[:32])
     np.testing.assert_allclose(explained.base + explained.values.sum(axis=1), expected[:32])
+
+
+def test_a_deep_copy_outlives_its_original():
+    model = random_model(11, [30] * 40, categories=[5])
+    traversal, encoder = Traversal(model), Encoder(model.schema)
+    X = awkward_rows(model, 5)
+    expected = traversal.margins(encoder.encode(X))
+    traversal, encoder, model = *deepcopy((traversal, encoder)), None
+    _litter = [np.full(size, -1) for size in range(1, 3000)]  # fills what was freed
+    np.testing.assert_array_equal(traversal.margins(encoder.encode(X)), expected)
+
+
+def test_encoded_rows_keep_their_shape_and_limits_hold():
+    forest = Forest(random_model(12, [5, 5]))
+    rows = forest.encode(np.arange(12.0).reshape(3, 4) - 6)
+    np.testing.assert_array_equal(forest.predict(rows[::-1]), forest.predict(rows)[::-1])
+    for which in (0, np.s_[:, :2], rows.values > 0):
+        with pytest.raises(InputError, match="taken whole"):
+            rows[which]
+    with threads.work_limit(1e-12), pytest.raises(LimitError):
+        forest.margin(rows)

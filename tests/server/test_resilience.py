@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import threading
 import time
@@ -135,6 +136,9 @@ def test_callers_that_never_send_their_requests_hold_up_nobody(registry):
                 until(lambda: running.server.core.lanes["scoring"].waiting)
                 assert running.client.predict("m", X, timeout=20).version == 1
                 assert not any(call.done() for call in stalled)
+                scorers = [each for each in threading.enumerate() if each.name == "weald-scoring"]
+                priorities = {os.getpriority(os.PRIO_PROCESS, each.native_id) for each in scorers}
+                assert priorities == {os.nice(0)}
             finally:
                 over.set()
         until(lambda: not running.server.core.lanes["scoring"]._relief)

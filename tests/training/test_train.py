@@ -279,7 +279,7 @@ def test_an_unsupervised_forest_finds_planted_outliers(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "spelling", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d-%b-%y", "%B %d, %Y", None]
+    "spelling", ["%Y-%m-%d", "%Y-%m", "%d.%m.%Y", "%m/%d/%y %H:%M", "%d-%b-%y", "%B %d, %Y", None]
 )
 def test_dates_stop_the_publishing(spelling):
     days = pd.Series(pd.date_range("2024-01-01", periods=30)).sample(len(TWO), replace=True)

@@ -27,18 +27,24 @@ class Rows:
     values: Floats
     encoder: "Encoder"
 
+    def __post_init__(self) -> None:
+        self.values = np.ascontiguousarray(self.values, np.float64)
+        if self.values.shape[1:] != self.encoder.row_shape:
+            raise InputError("encoded rows are taken whole, by a slice or an array of rows")
+
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, which: slice | np.ndarray) -> "Rows":
-        return Rows(np.ascontiguousarray(self.values[which]), self.encoder)
+        return Rows(self.values[which], self.encoder)
 
 
 class Encoder:
     def __init__(self, schema: Schema) -> None:
         self._features = schema.features
         self._reader = TableReader(schema)
-        self._plain_row = (len(schema.features),) if self._reader.all_numbers else None
+        self.row_shape = (len(schema.features),)
+        self._plain_row = self.row_shape if self._reader.all_numbers else None
         rules = []
         vocabulary: list[tuple[float, int]] = []
         for feature in schema.features:

@@ -7,8 +7,8 @@ import numpy as np
 
 from weald.engine import outcomes
 from weald.engine.encoder import Encoder, Rows
-from weald.engine.threads import map_slices
-from weald.engine.traversal import NO_LEAVES, Traversal
+from weald.engine.threads import afford, check_deadline, map_slices
+from weald.engine.traversal import ENCODED, LINKED, MARGINS, NO_LEAVES, RAW, Traversal
 from weald.kernels.sweep import BLOCK
 from weald.model import Model
 from weald.model.arrays import Floats
@@ -26,7 +26,7 @@ class Predictor:
         alone = not (other_targets or other_heads or head.curves)
         # The kernels apply the link of a model with one plain head.
         plain = alone and self._adds_trees and head.width == self._outputs
-        self._score_columns = len(target.classes) or 1 if plain else 0
+        self._score_columns = (len(target.classes) or 1) if plain else 0
         # The shapes of an online call, each with that of its answer.
         few = range(min(BLOCK, traversal.sweep_from) if plain and encoder.screen else 0)
         features = len(model.schema.features)
@@ -35,17 +35,17 @@ class Predictor:
     def margins(self, X: object) -> Floats:
         """(rows, outputs)"""
         if self._adds_trees:
-            return self._run(X, False, self._outputs)
+            return self._run(X, MARGINS, self._outputs)
         return self.map(X, self._traversal.margins)
 
     def scores(self, X: object) -> list[Floats]:
         """`outcomes.scores` of each target."""
         if _is_readable(X) and (shape := self._online.get(X.shape)):
             out = np.empty(shape)
-            if self._traversal.walk(X, True, True, out, NO_LEAVES):
+            if self._traversal.walk(X, RAW, LINKED, out, NO_LEAVES):
                 return [out]
         if self._score_columns:
-            return [self._run(X, True, self._score_columns)]
+            return [self._run(X, LINKED, self._score_columns)]
         margins = self.margins(X)
         return [outcomes.scores(target, margins) for target in self._schema.targets]
 
@@ -60,17 +60,18 @@ class Predictor:
         rows = len(table)
         out = np.empty((rows, columns))
         if rows <= BLOCK:
+            afford(rows, self._traversal.row_cost)
+            check_deadline()
             self._fill(table, slice(0, rows), linked, out)
         else:
             self._in_slices(lambda part: self._fill(table, part, linked, out[part]), rows)
         return out
 
     def _fill(self, table: np.ndarray | Rows, part: slice, linked: bool, out: Floats) -> None:
-        traversal = self._traversal
-        kernel = traversal.walk if len(out) < traversal.sweep_from else traversal.sweep
+        kernel = self._traversal.kernel_for(len(out))
         raw = table[part] if self._encoder.screen and _is_readable(table) else None
-        if raw is None or not kernel(raw, True, linked, out, NO_LEAVES):
-            kernel(self._encoder.encode(table, part), False, linked, out, NO_LEAVES)
+        if raw is None or not kernel(raw, RAW, linked, out, NO_LEAVES):
+            kernel(self._encoder.encode(table, part), ENCODED, linked, out, NO_LEAVES)
 
     def _in_slices(self, work: Callable[[slice], Result], rows: int) -> list[Result]:
         multiple = BLOCK if self._traversal.sweep_from <= BLOCK else 1

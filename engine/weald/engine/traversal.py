@@ -17,6 +17,8 @@ from weald.model.arrays import Floats, Indices
 
 # (rows, raw, linked, out, reached), as `walk_rows` describes them.
 Kernel = Callable[[np.ndarray, bool, bool, Floats, Indices], bool]
+RAW, ENCODED = True, False
+LINKED, MARGINS = True, False
 NO_FLOATS, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 
 
@@ -39,11 +41,13 @@ class Traversal:
     def sweep(self) -> Kernel:
         return self._bound(sweep_rows, self.layout.questions, self.layout.crowns)
 
+    def kernel_for(self, rows: int) -> Kernel:
+        return self.walk if rows < self.sweep_from else self.sweep
+
     def leaves(self, rows: Floats) -> Indices:
         """(rows, trees): each leaf's index in the model's arrays."""
         reached = np.empty((len(rows), self._trees.count), np.int32)
-        kernel = self.walk if len(rows) < self.sweep_from else self.sweep
-        kernel(rows, False, False, NO_FLOATS, reached)
+        self.kernel_for(len(rows))(rows, ENCODED, MARGINS, NO_FLOATS, reached)
         return reached
 
     def margins(self, rows: Floats) -> Floats:
@@ -53,14 +57,13 @@ class Traversal:
             median = weighted_median(trees.leaf_value[self.leaves(rows), 0], trees.tree_weight)
             return median / trees.divisor + trees.base
         margins = np.empty((len(rows), len(trees.base)))
-        kernel = self.walk if len(rows) < self.sweep_from else self.sweep
-        kernel(rows, False, False, margins, NO_LEAVES)
+        self.kernel_for(len(rows))(rows, ENCODED, MARGINS, margins, NO_LEAVES)
         return margins
 
     def _bound(self, kernel: Callable[..., bool], *own_arrays: object) -> Kernel:
         layout = self.layout
         fixed = self._ends, layout.ranking, layout.nodes, layout.leaves, *own_arrays
-        return with_frozen(kernel, fixed, ANY_MATRIX, True, True, NO_FLOATS, NO_LEAVES)
+        return with_frozen(kernel, fixed, ANY_MATRIX, RAW, LINKED, NO_FLOATS, NO_LEAVES)
 
 
 def weighted_median(answers: Floats, weight: Floats) -> Floats:

@@ -30,7 +30,9 @@ from weald.model.arrays import Indices
 
 LANES = VECTOR_BYTES
 ABREAST = 2 * LANES  # trees; one vector's step overlaps the other's
-PLANES, MOST_SPLITS = 128, 255  # the most that a signed and an unsigned byte can count
+# The most that a byte can count, signed and unsigned.
+PLANES = 128
+MOST_SPLITS = PLANE_RANKS = 255
 PLANE, RANK, FIRST_LEAF, CHANGE = range(4)
 
 
@@ -70,7 +72,7 @@ def march(
     planes, has_sets = len(lineup.cell), len(lineup.right_bits) > 0
     cell, lowest_rank = pointer(lineup.cell, 0), pointer(lineup.lowest_rank, 0)
     for plane in range(planes):
-        ranks[plane] = min(max(cells[cell[plane]] - lowest_rank[plane], 0), 255) - 128
+        ranks[plane] = min(max(cells[cell[plane]] - lowest_rank[plane], 0), PLANE_RANKS) - 128
     right_bits = pointer_to(np.uint64, pointer(leaf, ABREAST))
     if has_sets:
         _ask_categories(lineup, ranking, rows, row, right_bits)

@@ -16,6 +16,11 @@ from weald.kernels.jit import bind, intrinsic
 Result = TypeVar("Result")
 
 
+class _Bound(partial[Result]):
+    def __deepcopy__(self, _: object) -> "_Bound[Result]":
+        return self  # a copy would hold the same address, but not keep alive what is there
+
+
 def with_frozen(kernel: Callable[..., Result], fixed: Any, *example: Any) -> Callable[..., Result]:
     """As `bind`, for a kernel that passes its first two arguments to `thaw` to get `fixed`.
 
@@ -23,7 +28,7 @@ def with_frozen(kernel: Callable[..., Result], fixed: Any, *example: Any) -> Cal
     """
     words = np.fromiter(_words(fixed), np.int64)
     handle = words.ctypes.data, typeof(fixed)
-    bound = partial(bind(kernel, *handle, *example), *handle)
+    bound = _Bound(bind(kernel, *handle, *example), *handle)
     vars(bound)["kept_alive"] = words, fixed
     return bound
 

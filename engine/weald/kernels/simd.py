@@ -1,6 +1,7 @@
 """Raw pointers and vectors for numba. LLVM picks the instructions that the CPU has."""
 
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -15,7 +16,7 @@ Pointer: TypeAlias = Any
 Vector: TypeAlias = Any
 VECTOR_BYTES, WIDE_BYTES = 32, 128
 
-_INT32 = ir.IntType(32)
+_INT32, _BYTES = ir.IntType(32), ir.VectorType(ir.IntType(8), VECTOR_BYTES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -146,14 +147,36 @@ def _define_comparison(relation: str) -> Any:
 are_above, are_unordered = _define_comparison(">"), _define_comparison("uno")
 
 
+def looks_up_quickly() -> bool:
+    """Whether `look_up` is shuffles on this CPU, and not a load for each lane."""
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
+    return "+avx2" in features
+
+
+def _pick(builder: Any, vector: Any, lane_of: Callable[[int], int]) -> Any:
+    lanes = ir.VectorType(_INT32, VECTOR_BYTES)(list(map(lane_of, range(VECTOR_BYTES))))
+    return builder.shuffle_vector(vector, vector, lanes)
+
+
+def _shuffle(builder: Any, table: Any, indices: Any) -> Any:
+    """AVX2 looks up within 16 bytes. LLVM does not always see that it can."""
+    kind = ir.FunctionType(_BYTES, [_BYTES, _BYTES])
+    shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pshuf.b")
+    low = builder.call(shuffle, [_pick(builder, table, lambda lane: lane % 16), indices])
+    high = builder.call(shuffle, [_pick(builder, table, lambda lane: lane % 16 + 16), indices])
+    fifth_bit_as_sign = builder.shl(indices, _BYTES([3] * VECTOR_BYTES))
+    return builder.select(builder.icmp_signed("<", fifth_bit_as_sign, _BYTES(None)), high, low)
+
+
 @intrinsic
 def look_up(_: Any, table: Any, indices: Any) -> Any:
-    """In each lane, the lane of `table` that its index names, modulo the number of lanes."""
+    """In each lane, the byte of `table` that its index, from 0 to 127, names modulo 32."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = args[1].type
-        wrapped, found = builder.and_(args[1], kind([kind.count - 1] * kind.count)), args[0]
-        for lane in map(_INT32, range(kind.count)):
+        if looks_up_quickly():
+            return _shuffle(builder, *args)
+        wrapped, found = builder.and_(args[1], _BYTES([VECTOR_BYTES - 1] * VECTOR_BYTES)), args[0]
+        for lane in map(_INT32, range(VECTOR_BYTES)):
             entry = builder.extract_element(args[0], builder.extract_element(wrapped, lane))
             found = builder.insert_element(found, entry, lane)
         return found
@@ -163,20 +186,15 @@ def look_up(_: Any, table: Any, indices: Any) -> Any:
 
 @intrinsic
 def spread_bits(_: Any, word: Any) -> Any:
-    """A byte for each bit of `word`, lowest first, with all its bits the same as that one."""
-    result = _VectorType(types.int8, word.bitwidth)
+    """A byte for each of a word's 32 bits, lowest first, with all its bits the same as that one."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), word.bitwidth))
-        return builder.sext(bits, context.get_value_type(result))
+        four = builder.bitcast(args[0], ir.VectorType(_BYTES.element, 4))
+        own_bit = _BYTES([1 << lane % 8 for lane in range(VECTOR_BYTES)])
+        kept = builder.and_(_pick(builder, four, lambda lane: lane // 8), own_bit)
+        return builder.sext(builder.icmp_signed("==", kept, own_bit), _BYTES)
 
-    return result(word), generate
-
-
-def looks_up_quickly() -> bool:
-    """Whether LLVM makes shuffles of `look_up` on this CPU, and not a load for each lane."""
-    *_, features = cpu_target.target_context.codegen().magic_tuple()
-    return "+avx2" in features
+    return _VectorType(types.int8, VECTOR_BYTES)(types.uint32), generate
 
 
 @intrinsic

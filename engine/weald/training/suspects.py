@@ -18,10 +18,13 @@ _MOST_ROWS = 200_000
 _ID_NAME = re.compile(
     r"(^|[\W_])(u?u?id|guid|mrn|ssn|(first|last|sur|full|given|family)[\W_]?name)$", re.IGNORECASE
 )
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DAY, _MONTH = r"(0?[1-9]|[12]\d|3[01])", "(0?[1-9]|1[0-2])"
+_YEAR, _DAY_AND_MONTH = r"(19|20)\d\d", f"({_DAY}[-/.]{_MONTH}|{_MONTH}[-/.]{_DAY})"
+_MONTH_NAME = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|[emot]+ber)?"
 _DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[-. ]+{_MONTH}[-., ]+\d\d(\d\d)?|{_MONTH}\.? \d\d?,? \d{{4}})($|[T ,])",
+    rf"({_YEAR}[-/.]{_MONTH}[-/.]{_DAY}|{_YEAR}-(0[1-9]|1[0-2])"
+    rf"|{_DAY_AND_MONTH}([-/.]{_YEAR}|/\d\d)"
+    rf"|{_DAY}[-. ]+{_MONTH_NAME}[-., ]+({_YEAR}|\d\d)|{_MONTH_NAME}\.? {_DAY},? {_YEAR})($|[T ,])",
     re.IGNORECASE,
 )
 _VERDICTS = {"id": "looks like an id", "date": "holds dates", "leak": "gives the target away"}

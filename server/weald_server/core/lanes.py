@@ -15,7 +15,7 @@ from weald_server.errors import OverloadedError
 
 LaneName = Literal["scoring", "analysis", "feedback"]
 
-_MOST_ASIDE = 128
+_MOST_ASIDE = _MOST_RELIEF = 128
 STALLED_SECONDS = 0.25
 _NICENESS = 10  # a tenth of a core that scoring also wants
 _here = threading.local()
@@ -68,7 +68,7 @@ class Lane:
         """Keep threads in place of those whose callers are slow to send, and as many again."""
         before = time.monotonic() - STALLED_SECONDS
         stalled = sum(since < before for since in self._receiving.copy().values())
-        wanted = min(2 * stalled, _MOST_ASIDE)
+        wanted = min(2 * stalled, _MOST_RELIEF)
         for _ in range(self._relief, wanted):
             self._add_thread()
         for _ in range(wanted, self._relief):

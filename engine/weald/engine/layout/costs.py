@@ -44,7 +44,8 @@ def estimate(
     if numeric and trees.leaves < 50_000:
         methods["values"] = 6 * steps + cursors
     if len(lineup.steps) and looks_up_quickly():
-        step = 5 + 3 * -(-len(lineup.cell) // LANES) + used - ranking.numeric
+        tables = next(count for count in (1, 2, 4) if count * LANES >= len(lineup.cell))
+        step = 5 + 3 * tables + used - ranking.numeric
         methods["abreast"] = to_rank + step * len(lineup.steps) + trees.count
     method = min(methods, key=methods.__getitem__)
     walk = methods[method] + 3 * adding

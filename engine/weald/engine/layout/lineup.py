@@ -4,10 +4,10 @@ import numpy as np
 
 from weald.engine.layout.offsets import int32, starts
 from weald.engine.layout.ranks import SplitTests, rank_cells
-from weald.kernels.abreast import ABREAST, MOST_SPLITS, PLANES, Lineup
+from weald.kernels.abreast import ABREAST, MOST_SPLITS, PLANE_RANKS, PLANES, Lineup
 from weald.model import Trees
 
-_MOST_LINEUP_CATEGORIES = 256  # each costs a bit for every split
+_MOST_CATEGORIES = 256  # each costs a bit for every split
 _NONE = np.empty(0, np.int32)
 NO_LINEUP = Lineup(
     0, _NONE, _NONE, _NONE, np.empty((0, 4, ABREAST), np.int8), np.empty((0, 0), np.uint64)
@@ -15,19 +15,21 @@ NO_LINEUP = Lineup(
 
 
 def line_up(trees: Trees, tests: SplitTests) -> Lineup:
-    """It is empty unless the trees are small, and read few enough planes and categories."""
+    """It is empty unless the trees are small, alike in size, and ask about few enough things."""
     topology, ranking, sizes = trees.topology, tests.ranking, np.diff(trees.tree_start)
     category_start = starts([sets.shape[1] for sets in tests.sets])
-    if sizes.max() > MOST_SPLITS or category_start[-1] > _MOST_LINEUP_CATEGORIES:
+    start = starts(np.maximum.reduceat(sizes, np.arange(0, trees.count, ABREAST)))
+    mostly_padding = start[-1] > MOST_SPLITS + trees.splits // 8
+    if sizes.max() > MOST_SPLITS or category_start[-1] > _MOST_CATEGORIES or mostly_padding:
         return NO_LINEUP
     on_number = tests.used < ranking.numeric
-    plane, rank = np.zeros(trees.splits, np.int64), np.where(on_number, tests.test % 255, 255)
-    keys = tests.test // 255 * ranking.cells + rank_cells(trees, tests)
+    rank = np.where(on_number, tests.test % PLANE_RANKS, PLANE_RANKS)
+    plane = np.zeros(trees.splits, np.int64)
+    keys = tests.test // PLANE_RANKS * ranking.cells + rank_cells(trees, tests)
     planes, plane[on_number] = np.unique(keys[on_number], return_inverse=True)
     if len(planes) > PLANES:
         return NO_LINEUP
 
-    start = starts(np.maximum.reduceat(sizes, np.arange(0, trees.count, ABREAST)))
     group, lane = np.divmod(topology.tree, ABREAST)
     step = start[group] + np.arange(trees.splits) - trees.tree_start[topology.tree]
     first = topology.first_leaf - topology.leaf_start[topology.tree]
@@ -42,5 +44,5 @@ def line_up(trees: Trees, tests: SplitTests) -> Lineup:
             right = own[goes_right[tests.test[own]]]
             np.add.at(right_bits[category], step[right], 1 << lane[right].astype(np.uint64))
     stretch, cell = np.divmod(planes, ranking.cells)
-    arrays = int32(cell), int32(255 * stretch), start, steps.view(np.int8), right_bits
+    arrays = int32(cell), int32(PLANE_RANKS * stretch), start, steps.view(np.int8), right_bits
     return Lineup(trees.count, *arrays)
