@@ -23,6 +23,7 @@ SUITES = {
 def measure(name: str, sizes: tuple[int, ...]) -> tuple[list[Cell], list[str]]:
     work = workloads.workload(name)
     forest = weald.convert(work.model)
+    forest.warm()
     sample = work.unseen[:2000]
     np.testing.assert_allclose(
         forest.predict_proba(sample), work.model.predict_proba(sample), atol=1e-5

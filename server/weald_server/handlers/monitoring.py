@@ -23,7 +23,7 @@ _MOST_ID_BYTES = 256
 # The windows that one call may fill, and the features of all of them together.
 _MOST_PARTS, _MOST_PART_FEATURES = 256, 20_000
 _YEAR_2000, _CLOCK_SKEW = 946_684_800, 86_400
-_GIVE_WAY_SECONDS = 0.005
+_GIVE_WAY_SECONDS, _YIELD_SECONDS = 0.005, 0.0001
 
 
 @rpc("Drift", "analysis")
@@ -129,5 +129,5 @@ def _parts(times: Floats, settings: Settings, most: int) -> list[Integers]:
 
 
 def _give_way(core: Core) -> None:
-    if core.lanes["scoring"].waiting:
-        time.sleep(_GIVE_WAY_SECONDS)
+    # A call may also be waiting unseen, for the core: Linux lets a thread finish its time slice.
+    time.sleep(_GIVE_WAY_SECONDS if core.lanes["scoring"].waiting else _YIELD_SECONDS)

@@ -24,7 +24,7 @@ _LEAST_ODDS = 1e-5
 _VALUE_LEVELS = 32
 _PROBES, _BACKGROUND = 512, 16
 # Work goes in steps that the engine runs on one thread, which leaves the other cores to scoring.
-_SCORED_A_STEP, _EXPLAINED_A_STEP = 512, 2 * LANES
+_SCORED_A_STEP, _EXPLAINED_A_STEP = 512, LANES
 # The shares of a large batch come from a sample: at most so many rows, and visits to splits.
 _MOST_EXPLAINED, _MOST_VISITS = 20_000, 500_000_000
 _LARGEST_OUTCOME = 1e50  # its fourth power is summed
