@@ -47,6 +47,9 @@ def add_trees(
         _add(value, 1, found, GROUP, rows, totals)
     elif trees == GROUP and width == 2:
         _add(value, 2, found, GROUP, rows, totals)
+    elif width == 1:
+        for tree in range(trees):
+            _add(value, 1, pointer(found, tree * BLOCK), 1, rows, totals)
     else:
         for tree in range(trees):
             _add(value, width, pointer(found, tree * BLOCK), 1, rows, totals)
