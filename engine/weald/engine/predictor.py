@@ -27,6 +27,8 @@ class Predictor:
         # The kernels apply the link of a model with one plain head.
         plain = alone and self._adds_trees and head.width == self._outputs
         self._score_columns = (len(target.classes) or 1) if plain else 0
+        as_they_are = (head.link, head.scale, head.width) == ("identity", 1, self._score_columns)
+        self._finish = MARGINS if as_they_are else LINKED
         # The shapes of an online call, each with that of its answer.
         few = range(min(BLOCK, traversal.sweep_from) if plain and encoder.screen else 0)
         features = len(model.schema.features)
@@ -42,10 +44,10 @@ class Predictor:
         """`outcomes.scores` of each target."""
         if _is_readable(X) and (shape := self._online.get(X.shape)):
             out = np.empty(shape)
-            if self._traversal.walk(X, RAW, LINKED, out, NO_LEAVES):
+            if self._traversal.walk(X, RAW, self._finish, out, NO_LEAVES):
                 return [out]
         if self._score_columns:
-            return [self._run(X, LINKED, self._score_columns)]
+            return [self._run(X, self._finish, self._score_columns)]
         margins = self.margins(X)
         return [outcomes.scores(target, margins) for target in self._schema.targets]
 

@@ -7,7 +7,7 @@ import numpy as np
 from weald.kernels.abreast import march, scratch_bytes
 from weald.kernels.frozen import thaw
 from weald.kernels.jit import inline, kernel
-from weald.kernels.leaves import add_row, to_slots
+from weald.kernels.leaves import add_rows, to_slots
 from weald.kernels.link import apply_link
 from weald.kernels.matrix import matrix_of, passes, rows_of
 from weald.kernels.rank import rank_row
@@ -54,13 +54,15 @@ def walk_rows(
                 count = _at_roots(nodes.root, part.length, ranking.cells, cursors)
                 walk(nodes, cells, cursors, count, nodes.usual_depth, found)
         for row in range(part.length):
-            local = pointer(found, row * trees)
-            leaf = pointer(reached, (first + row) * trees) if reached.size else local
+            leaf = pointer(found, row * trees)
             for tree in range(trees):
-                leaf[tree] = start[tree] + local[tree]
-            if not reached.size:
-                to_slots(leaves, local, trees)
-                add_row(leaves, local, out, first + row)
+                leaf[tree] += start[tree]
+        if reached.size:
+            for cell in range(part.length * trees):
+                pointer(reached, first * trees)[cell] = found[cell]
+        else:
+            to_slots(leaves, found, part.length * trees)
+            add_rows(leaves, found, part.length, out, first)
     keep_alive(scratch)
     if linked:
         apply_link(out, np.int64(0), len(leaves.base), ends.link, ends.scale, out)

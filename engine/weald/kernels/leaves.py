@@ -74,15 +74,19 @@ def to_slots(leaves: Leaves, found: Pointer, count: int) -> None:
 
 
 @inline
-def add_row(leaves: Leaves, found: Pointer, margins: Floats, row: int) -> None:
-    order = pointer(leaves.order, 0)
+def add_rows(leaves: Leaves, found: Pointer, rows: int, margins: Floats, first: int) -> None:
+    """`found` is (rows, trees), for the rows of `margins` from `first` on."""
+    order, trees = pointer(leaves.order, 0), len(leaves.order)
     output_start, width = pointer(leaves.output_start, 0), leaves.value.shape[1]
     for output in range(len(leaves.output_start) - 1):
+        start, end = output_start[output], output_start[output + 1]
         for column in range(width):
-            value, total = pointer(leaves.value, column), 0.0
-            for index in range(output_start[output], output_start[output + 1]):
-                total += value[found[order[index]] * width]
-            finish(leaves, output * width + column, total, margins, row)
+            value = pointer(leaves.value, column)
+            for row in range(rows):
+                own, total = pointer(found, row * trees), 0.0
+                for index in range(start, end):
+                    total += value[own[order[index]] * width]
+                finish(leaves, output * width + column, total, margins, first + row)
 
 
 @inline

@@ -8,8 +8,10 @@ from weald.kernels.jit import inline, kernel
 from weald.kernels.paths import Paths, goes_right
 from weald.kernels.quadrature import POINTS, factors, rule_for
 from weald.kernels.simd import (
+    LINE,
     WIDE_BYTES,
     Pointer,
+    aligned,
     exceeds,
     keep_alive,
     load_wide,
@@ -55,7 +57,7 @@ def shap_of_block(
     )
     # Frame 0 stands above the root. Its ones are the root's reach, and the "followed" of a feature
     # that has not been asked before.
-    frames = np.ones((paths.most_depth + 1) * at.size)
+    frames = np.ones((paths.most_depth + 1) * at.size + LINE)
     stack = np.zeros(2 * (paths.most_depth + 1) + 2 * paths.most_splits + 1, np.int64)
     for tree in range(len(paths.tree_output)):
         if paths.tree_start[tree] < paths.tree_start[tree + 1]:
@@ -68,7 +70,7 @@ def shap_of_block(
                     column,
                     pointer(rows, 0),
                     at,
-                    pointer(frames, 0),
+                    aligned(frames),
                     pointer(stack, 0),
                     totals,
                 )

@@ -15,6 +15,7 @@ from weald.kernels.jit import intrinsic
 Pointer: TypeAlias = Any
 Vector: TypeAlias = Any
 VECTOR_BYTES, WIDE_BYTES = 32, 128
+LINE = 64  # bytes; a vector that lies across two lines of the cache takes two loads
 
 _INT32, _BYTES = ir.IntType(32), ir.VectorType(ir.IntType(8), VECTOR_BYTES)
 
@@ -64,6 +65,21 @@ def pointer_to(_: Any, element: Any, address: Any) -> Any:
         return builder.bitcast(args[1], context.get_value_type(result))
 
     return result(element, address), generate
+
+
+@intrinsic
+def aligned(_: Any, array: Any) -> Any:
+    """The first address in an array at which a cache line begins. Leave a LINE's room for that."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = context.make_array(array)(context, builder, args[0]).data
+        address = builder.ptrtoint(start, cgutils.intp_t)
+        gap = builder.and_(builder.neg(address), address.type(LINE - 1))
+        return builder.bitcast(
+            builder.gep(builder.bitcast(start, cgutils.voidptr_t), [gap]), start.type
+        )
+
+    return types.CPointer(array.dtype)(array), generate
 
 
 @intrinsic

@@ -5,6 +5,7 @@ import numpy as np
 from weald.engine.layout.offsets import int32, starts
 from weald.engine.layout.ranks import SplitTests, rank_cells
 from weald.kernels.abreast import ABREAST, MOST_SPLITS, PLANE_RANKS, PLANES, Lineup
+from weald.kernels.simd import LINE
 from weald.model import Trees
 
 _MOST_CATEGORIES = 256  # each costs a bit for every split
@@ -34,7 +35,8 @@ def line_up(trees: Trees, tests: SplitTests) -> Lineup:
     step = start[group] + np.arange(trees.splits) - trees.tree_start[topology.tree]
     first = topology.first_leaf - topology.leaf_start[topology.tree]
     middle = topology.middle_leaf - topology.leaf_start[topology.tree]
-    steps = np.zeros((start[-1], 4, ABREAST), np.uint8)
+    room = np.zeros(start[-1] * 4 * ABREAST + LINE, np.uint8)
+    steps = room[-room.ctypes.data % LINE :][: len(room) - LINE].reshape(-1, 4, ABREAST)
     steps[step, :, lane] = np.column_stack([plane, rank ^ 128, first, first ^ middle])
 
     right_bits = np.zeros((category_start[-1], start[-1]), np.uint64)
