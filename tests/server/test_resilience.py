@@ -136,8 +136,11 @@ def test_callers_that_never_send_their_requests_hold_up_nobody(registry):
                 until(lambda: running.server.core.lanes["scoring"].waiting)
                 assert running.client.predict("m", X, timeout=20).version == 1
                 assert not any(call.done() for call in stalled)
-                scorers = [each for each in threading.enumerate() if each.name == "weald-scoring"]
-                priorities = {os.getpriority(os.PRIO_PROCESS, each.native_id) for each in scorers}
+                priorities = {
+                    os.getpriority(os.PRIO_PROCESS, each.native_id)
+                    for each in threading.enumerate()
+                    if each.name == "weald-scoring" and each.is_alive()
+                }
                 assert priorities == {os.nice(0)}
             finally:
                 over.set()
