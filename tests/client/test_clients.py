@@ -322,3 +322,9 @@ def test_idle_streams_hold_up_neither_calls_nor_a_stop(registry):
             assert next(client.predict_stream("m", [X])).version == 1
         with pytest.raises(wc.UnavailableError, match="stopping"):
             next(stream)
+
+
+def test_a_failure_to_connect_suggests_its_causes(dead_address):
+    with wc.Client(dead_address, retries=0) as client, pytest.raises(wc.UnavailableError) as caught:
+        client.models()
+    assert "gRPC port" in str(caught.value)

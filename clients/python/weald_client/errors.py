@@ -91,7 +91,7 @@ def from_rpc_error(failure: grpc.RpcError) -> ClientError:
     if OVERLOADED_TRAILER in map(tuple, trailers):
         return OverloadedError(failure.details())
     details = failure.details() or ""
-    if details.startswith("failed to connect"):
+    if "last error:" in details:  # how grpcio tells that it could not connect
         details += "; is that the server's gRPC port, and do both sides or neither use TLS?"
     return from_status(failure.code().value[0], details)
 
